@@ -1,0 +1,20 @@
+import jax
+import pytest
+
+
+@pytest.fixture
+def key():
+    return jax.random.key(20270102)
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    """Runs a test once in each of JAX's default precisions."""
+    with jax.enable_x64(request.param == "float64"):
+        yield request.param
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield

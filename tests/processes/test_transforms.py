@@ -1,0 +1,67 @@
+"""Every sampler under jit, vmap and scan, with traced parameters."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from msb_jax import crp, dp, gem, generators, markov, msb
+from tests.exact import A
+
+
+def scaled(x):
+    return x * A.astype(x.dtype)
+
+
+SAMPLERS = {
+    "gem": lambda key, x: gem.sample(key, x, 5, sample_shape=(2,)),
+    "pitman_yor": lambda key, x: gem.sample_log(key, x, 5, discount=x / 10),
+    "markov": lambda key, x: markov.sample(key, generators.transition(scaled(x), 9.0), 6),
+    "msb": lambda key, x: msb.sample(key, scaled(x), sample_shape=(2,)),
+    "sticks": lambda key, x: msb.sample_sticks(key, scaled(x), 6),
+    "counts": lambda key, x: msb.sample_counts(key, scaled(x), 10 * x),
+    "crp": lambda key, x: crp.sample(key, x, 9, discount=x / 10),
+    "dp": lambda key, x: dp.sample(key, x, jax.random.normal, 5),
+}
+
+
+def assert_same(found, expected):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-6), found, expected)
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_same_draws_under_each_transformation(key, name):
+    sampler, keys, values = SAMPLERS[name], jax.random.split(key, 2), jnp.array([1.0, 3.0])
+    with jax.numpy_rank_promotion("raise"):
+        plain = jax.tree.map(lambda *xs: np.stack(xs), *map(sampler, keys, values))
+        assert_same(jax.jit(jax.vmap(sampler))(keys, values), plain)
+        assert_same(jax.lax.map(lambda args: sampler(*args), (keys, values)), plain)
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLERS if name != "dp"])
+def test_float32_input_stays_float32_under_x64(key, x64, name):
+    shapes = jax.eval_shape(SAMPLERS[name], key, np.float32(2))
+    assert {str(leaf.dtype) for leaf in jax.tree.leaves(shapes)} <= {"float32", "int32"}
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_products_are_at_full_precision_on_a_gpu(key, name):
+    traced = jax.jit(SAMPLERS[name]).trace(key, np.float32(2))
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo" in text
+    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
+
+
+def test_new_values_do_not_recompile(key, caplog):
+    gem.sample(key, 1.0, 5), msb.sample(key, A), crp.sample(key, 1.0, 5)
+    with jax.log_compiles():
+        gem.sample(key, 2, 5), msb.sample(key, 2 * A, tol=1e-3), crp.sample(key, 3.0, 5)
+    assert not caplog.records
+
+
+def test_keys_of_every_kind():
+    assert_same(gem.sample(jax.random.PRNGKey(1), 2.0, 4), gem.sample(jax.random.key(1), 2.0, 4))
+    keys = jax.random.split(jax.random.key(1, impl="rbg"))
+    assert gem.sample(keys[0], 2.0, 4)[0] != gem.sample(keys[1], 2.0, 4)[0]
+    with pytest.raises(ValueError, match="single key"):
+        gem.sample(keys, 2.0, 4)
