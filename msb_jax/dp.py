@@ -68,7 +68,7 @@ def posterior(concentration: Numeric, base: Base, observations: Any) -> Process:
     (5.0, (80,))
     """
     concentration = checks.positive("concentration", concentration)
-    structure = jax.tree.structure(jax.eval_shape(lambda: base(jax.random.key(0), (1,))))
+    structure: Any = jax.tree.structure(jax.eval_shape(lambda: base(jax.random.key(0), (1,))))
     leaves = [jnp.asarray(leaf) for leaf in structure.flatten_up_to(observations)]
     lengths = {leaf.shape[:1] for leaf in leaves}
     if len(lengths) != 1 or lengths == {()}:

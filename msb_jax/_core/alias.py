@@ -72,6 +72,6 @@ def _build_row(mass: Array, index_bits: int) -> Array:
             entry,
         )
 
-    start = (jnp.int32(0), jnp.int32(width - 1), order[-1], mass[order[-1]])
+    start: tuple[Array, ...] = (jnp.int32(0), jnp.int32(width - 1), order[-1], mass[order[-1]])
     filled, entries = lax.scan(fill, start, length=width)[1]
     return jnp.zeros_like(mass).at[filled].set(entries, unique_indices=True)

@@ -75,7 +75,7 @@ def owners(batch_shape: tuple[int, ...], shape: tuple[int, ...], lanes: Array) -
 def per_lane(parameter: Array, shape: tuple[int, ...], lanes: Array) -> Array:
     """A scalar parameter for each lane; of length one if all lanes share it."""
     if parameter.size <= 1:
-        return jnp.resize(parameter, 1)
+        return jnp.resize(parameter, (1,))
     return parameter.ravel()[owners(parameter.shape, shape, lanes)]
 
 

@@ -6,7 +6,6 @@ from jax import Array
 from jax.typing import ArrayLike
 
 _TILE = 32
-_WRITTEN_OUT = 8
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
@@ -48,6 +47,7 @@ def safe_log(x: Array) -> Array:
     return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
 
 
-def sum_leading(x: Array) -> Array:
-    """The sum over axis 0. A short one is written out, so that it fuses with its neighbours."""
-    return sum(x[1:], x[0]) if len(x) <= _WRITTEN_OUT else x.sum(0)
+def contract(a: Array, b: Array) -> Array:
+    """The sum over axis 0 of a * b, written out so that it vectorises along the other axes."""
+    terms = [x * jnp.broadcast_to(y, x.shape) for x, y in zip(a, b, strict=True)]
+    return sum(terms[1:], terms[0])

@@ -100,9 +100,8 @@ def _sample(
     concentration = checks.nan_unless(checks.is_pitman_yor(concentration, discount), concentration)
 
     def draw(lanes: Array) -> Array:
-        a, b = beta_parameters(
-            *(per_lane(p, shape, lanes) for p in (concentration, discount)), num_sticks
-        )
+        theta, sigma = (per_lane(p, shape, lanes) for p in (concentration, discount))
+        a, b = beta_parameters(theta, sigma, num_sticks)
         if not discounted:
             words = stream.block(lanes[0], (len(lanes), num_sticks), b.dtype)
             return form(Breaks(jnp.log(to_uniform(words)) / b[:, :1]))

@@ -13,8 +13,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from msb_jax._core.fusion import stored
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = np.uint32(0x1BD11BDA)
+_GAMMA_FORK = np.uint32(2**32 - 1)
 _FORK_STEP = np.uint32(2**32 - 1)
 
 
@@ -61,7 +64,7 @@ class Stream(NamedTuple):
         """An array of `words` from one lane, which is not negative, for half the cipher calls.
 
         A fused XLA kernel has one output, so the cipher's two words leave it as the halves of a
-        complex number. The conditional stops the compiler from undoing that.
+        complex number.
         """
         size = math.prod(shape)
         if np.dtype(dtype).itemsize == 8:
@@ -72,7 +75,7 @@ class Stream(NamedTuple):
             halves = self.encrypt(lane, jnp.arange(steps))
             return lax.complex(*(lax.bitcast_convert_type(half, jnp.float32) for half in halves))
 
-        pairs = lax.cond(lane >= 0, encrypt, lambda: jnp.zeros(steps, jnp.complex64))
+        pairs = stored(encrypt, lane)
         left, right = (lax.bitcast_convert_type(x, jnp.uint32) for x in (pairs.real, pairs.imag))
         both = jnp.where(np.array([[True], [False]]), left[None], right[None])
         return both.ravel()[:size].reshape(shape)
@@ -89,7 +92,7 @@ class Stream(NamedTuple):
     def log_gamma(self, lane: ArrayLike, step: ArrayLike, shape: Array) -> Array:
         """Logarithms of Gamma(shape) variates, finite for any shape and differentiable in it."""
         log_boost = jnp.log(self.uniform(lane, step, shape.dtype)) / shape
-        return jnp.log(_gamma_above_one(self, lane, step, shape + 1)) + log_boost
+        return jnp.log(_gamma_above_one(self.fork(_GAMMA_FORK), lane, step, shape + 1)) + log_boost
 
 
 def to_uniform(words: Array) -> Array:
@@ -107,9 +110,9 @@ def _gamma_above_one(stream: Stream, lane: ArrayLike, step: ArrayLike, shape: Ar
     full_shape = jnp.broadcast_shapes(jnp.shape(lane), jnp.shape(step), shape.shape)
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        number, value = carry
-        normal = stream.fork(2 * number).normal(lane, step, shape.dtype)
-        uniform = stream.fork(2 * number + 1).uniform(lane, step, shape.dtype)
+        number, value = carry  # the key is a fresh fork, so its neighbours are unused too
+        normal = Stream(stream.high + number, stream.low).normal(lane, step, shape.dtype)
+        uniform = Stream(stream.high + number, ~stream.low).uniform(lane, step, shape.dtype)
         x = normal * lax.rsqrt(9 * mode)
         # The log acceptance ratio is 3 * mode * (log1p(x) less its first three Taylor terms).
         series = x**4 * (-1 / 4 + x * (1 / 5 + x * (-1 / 6 + x / 7)))
@@ -118,7 +121,7 @@ def _gamma_above_one(stream: Stream, lane: ArrayLike, step: ArrayLike, shape: Ar
         rejected = (x <= -1) | (jnp.log(uniform) > 3 * mode * rest)
         return number + 1, jnp.where((value == -1) & ~rejected, mode * (1 + x) ** 3, value)
 
-    pending = (jnp.int32(0), jnp.full(full_shape, -1, shape.dtype))
+    pending = (jnp.uint32(0), jnp.full(full_shape, -1, shape.dtype))
     return lax.while_loop(lambda carry: jnp.any(carry[1] == -1), attempt, pending)[1]
 
 

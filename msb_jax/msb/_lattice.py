@@ -89,7 +89,7 @@ def _evaluate(generator: Array, start: Array, plan: Plan) -> Array:
     return values.ravel()[plan.targets]
 
 
-def _climb(generator: Array, start: Array, states: Array, parents: Array) -> Array:
+def _climb(generator: Array, start: Array, states: Any, parents: Any) -> Array:
     """log P(k) at every node of one chain's lattice, as (levels + 1, width)."""
     moves = rates.valid_rates(generator)
     levels, width, active = parents.shape

@@ -83,6 +83,7 @@ def log_moment(
     """
     log_prob = counts_log_prob(generator, counts, first_state=first_state, total_count=total_count)
     counts = checks.as_array(counts)
+    gammaln: Any
     if checks.is_traced(counts):
         counts, gammaln = counts.astype(log_prob.dtype), jax.scipy.special.gammaln
     else:

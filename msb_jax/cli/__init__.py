@@ -1,0 +1,81 @@
+"""The ``msb-jax`` command. Each subcommand is imported only when it runs, so help is instant."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from msb_jax import __version__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(argv))
+    command = import_module(f"msb_jax.cli._{options.pop('command')}")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            command.run(**options)
+    except (ValueError, OSError) as error:
+        print(f"msb-jax: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"msb-jax: warning: {message}", file=sys.stderr)
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    shared = argparse.ArgumentParser(add_help=False)
+    shared.add_argument("--seed", type=_whole_number, default=0, help="the random seed (default 0)")
+    shared.add_argument("--force", action="store_true", help="replace earlier results in DIR")
+
+    parser = argparse.ArgumentParser(prog="msb-jax", description="Bayesian nonparametrics in JAX.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    about = "cluster the Palmer penguins, and draw from an MSB prior for a die"
+    demo = commands.add_parser("demo", parents=[shared], help=about, description=about)
+    demo.add_argument(
+        "--out", type=Path, metavar="DIR", help="for the figure (default: a new folder)"
+    )
+
+    about = "cluster the rows of a table with a Dirichlet-process mixture"
+    cluster = commands.add_parser("cluster", parents=[shared], help=about, description=about)
+    cluster.add_argument("file", type=Path, metavar="FILE.csv")
+    cluster.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        required=True,
+        help="for labels.csv, summary.json and clusters.png",
+    )
+    cluster.add_argument(
+        "--columns",
+        nargs="+",
+        metavar="NAME",
+        help="the columns to use (default: every measurement)",
+    )
+    cluster.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the table starts with column names",
+    )
+    cluster.add_argument(
+        "--sweeps",
+        type=_whole_number,
+        metavar="N",
+        help="run N warm-up and N kept sweeps (default: automatic)",
+    )
+    return parser

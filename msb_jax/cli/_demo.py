@@ -1,0 +1,89 @@
+"""``msb-jax demo``: a tour that needs no file and no network."""
+
+import itertools
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import adjusted_rand_score
+
+from msb_jax import datasets, generators, msb, plots
+from msb_jax.cli._output import results
+from msb_jax.cli._report import describe_fit
+from msb_jax.estimators import DPMixture
+
+_NEW_BIRDS = [[39, 18.5, 190, 3700], [47, 15, 217, 5100], [44, 18, 194, 3700], [75, 24, 280, 14000]]
+_ROLLS = np.array([1, 1, 6, 3, 1, 6])
+_NUM_DRAWS = 200_000
+
+
+def run(out: Path | None, seed: int, force: bool) -> None:
+    out = out or _unused_folder()
+    with results(out, ["demo.png"], force=force) as folder:
+        figure = Figure(figsize=(14, 4.2), layout="constrained")
+        left, middle, right = figure.subplots(1, 3, width_ratios=[4, 3, 4])
+        _penguins(seed, left, middle)
+        _dice(seed, right)
+        figure.savefig(folder / "demo.png", dpi=100)
+    print(f"\nWrote {out / 'demo.png'}")
+
+
+def _unused_folder() -> Path:
+    folders = (Path(f"msb-jax-demo-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _penguins(seed: int, clusters_axis: Axes, count_axis: Axes) -> None:
+    birds = datasets.penguins().dropna()
+    species = birds.pop("species")
+    print(f"1. A Dirichlet-process mixture for {len(birds)} Palmer penguins")
+    print("   (data: Gorman, Williams and Fraser 2014)\n", flush=True)
+    fit = DPMixture(random_state=seed, progress_bar=sys.stderr.isatty()).fit(birds)
+    print(describe_fit(fit))
+    print(
+        f"Adjusted Rand index against the species: {adjusted_rand_score(species, fit.labels_):.2f}\n"
+    )
+    print(pd.crosstab(species.to_numpy(), fit.labels_, rownames=["species"], colnames=["cluster"]))
+
+    print("\n2. New birds, seated by the Chinese restaurant's rule\n")
+    new = pd.DataFrame(_NEW_BIRDS, columns=birds.columns)
+    seats = pd.DataFrame(fit.predict_proba(new), columns=[*range(fit.n_clusters_), "new"])
+    print(pd.concat([new, seats.round(2)], axis=1).to_string(index=False))
+    plots.clusters(clusters_axis, birds, fit.labels_, list(birds.columns)).set_title("Penguins")
+    plots.num_clusters(count_axis, fit.n_clusters_probs_)
+
+
+def _dice(seed: int, axis: Axes) -> None:
+    faces = np.arange(1, 7)
+    generator = generators.from_rates(np.abs(faces[:, None] - faces))
+    print(f"\n3. {_NUM_DRAWS:,} random dice from MSB(G), with G[x, y] = |x - y|\n", flush=True)
+    key = jax.random.key(np.random.default_rng(seed).integers(2**31))
+    draws = np.asarray(msb.sample(key, generator, sample_shape=(_NUM_DRAWS,)).measure, float)
+    _print_by_face(
+        {
+            "mean of draws": draws.mean(0),
+            "exact mean": msb.mean(generator),
+            "sd of draws": draws.std(0),
+            "exact sd": np.sqrt(msb.covariance(generator).diagonal()),
+        }
+    )
+
+    print(f"\n4. The chance of each face after the rolls {', '.join(map(str, _ROLLS))}\n")
+    counts = np.bincount(_ROLLS - 1, minlength=6)
+    posterior = msb.predictive(generator, counts)
+    weighted = np.average(draws, axis=0, weights=np.prod(draws**counts, axis=1))
+    _print_by_face({"exact": posterior, "draws, weighted by likelihood": weighted})
+    plots.measures(axis, draws, faces).plot(
+        faces, posterior, "s-", c="C3", label="exact mean after the rolls"
+    )
+    axis.set(title="An MSB prior for a die", xlabel="face", ylabel="probability")
+    axis.legend(fontsize="small")
+
+
+def _print_by_face(rows: dict[str, np.ndarray | jax.Array]) -> None:
+    table = pd.DataFrame(np.array(list(rows.values())), index=list(rows), columns=range(1, 7))
+    print(table.rename_axis(columns="face").to_string(float_format="{:.4f}".format))
