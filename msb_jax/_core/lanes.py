@@ -34,11 +34,15 @@ def map_lanes(
     if num_blocks == 1:
         result = draw(jnp.arange(count, dtype=jnp.int32))
     else:
-        # An odd multiple of 16 lanes: whole vectors, and no cache conflicts when transposing.
         block = -(-count // max(num_blocks, 1)) or 1
-        block = min(16 * (-(-block // 16) | 1), count) if block > 64 else block
+        block = whole_vectors(block, count)
         result = _fill(draw, count, block)
     return jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), result)
+
+
+def whole_vectors(lanes: int, most: int) -> int:
+    """Round many lanes up to an odd multiple of 16: full vectors, and no cache conflicts."""
+    return min(16 * (-(-lanes // 16) | 1), most) if lanes > 64 else lanes
 
 
 def for_device(cpu_lanes: int) -> int:

@@ -45,7 +45,7 @@ def _penguins(seed: int, clusters_axis: Axes, count_axis: Axes) -> None:
     fit = DPMixture(random_state=seed, progress_bar=sys.stderr.isatty()).fit(birds)
     print(describe_fit(fit))
     print(
-        f"Adjusted Rand index against the species: {adjusted_rand_score(species, fit.labels_):.2f}\n"
+        f"Adjusted Rand index with the species: {adjusted_rand_score(species, fit.labels_):.2f}\n"
     )
     print(pd.crosstab(species.to_numpy(), fit.labels_, rownames=["species"], colnames=["cluster"]))
 

@@ -11,7 +11,15 @@ from jax import Array, lax
 
 from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric, Shape
-from msb_jax._core.lanes import add_at, for_device, lookup, map_lanes, owners, per_lane
+from msb_jax._core.lanes import (
+    add_at,
+    for_device,
+    lookup,
+    map_lanes,
+    owners,
+    per_lane,
+    whole_vectors,
+)
 from msb_jax._core.numerics import matmul, one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.msb._jump_chain import (
@@ -121,6 +129,7 @@ def _walk(
     """The masses placed by one walk from each first state, and whether it came to its end."""
     num_draws, num_states, dtype = len(first), chain.num_states, chain.dtype
     num_walkers = -(-num_draws // max(num_draws // for_device(_CPU_WALKERS), 1))
+    num_walkers = whole_vectors(num_walkers, num_draws)
     stride = 8 if num_walkers > 256 else 32  # jumps in a round
 
     def advance(walkers: _Walkers) -> _Walkers:
