@@ -6,7 +6,6 @@ Simpson, Carpenter and Bürkner 2021). They are NaN for fewer than four draws a 
 
 import numpy as np
 from numpy.typing import ArrayLike
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
@@ -24,7 +23,8 @@ def rhat(trace: ArrayLike) -> float:
         return np.nan
     if not np.ptp(scores, axis=1).any():
         return np.inf if np.ptp(scores) else 1.0
-    return float(gelman_rubin(scores))
+    within, pooled = _variances(scores)
+    return float(np.sqrt(pooled / within))
 
 
 def ess(trace: ArrayLike) -> float:
@@ -36,8 +36,21 @@ def ess(trace: ArrayLike) -> float:
     scores = _split_scores(trace)
     if scores.shape[1] < 2:
         return np.nan
-    size = effective_sample_size(scores) if np.ptp(scores) else scores.size
-    return float(size if 0 < size < scores.size else scores.size)
+    if not np.ptp(scores):
+        return float(scores.size)
+    # NumPyro 0.21 has this too, but gives NaN if one chain is constant, as a count often is.
+    length, (within, pooled) = scores.shape[1], _variances(scores)
+    spectra = np.abs(np.fft.rfft(scores - scores.mean(1, keepdims=True), 2 * length)) ** 2
+    autocovariance = np.fft.irfft(spectra.mean(0))[: length // 2 * 2] / length
+    correlation = np.append(1, 1 - (within - autocovariance[1:]) / pooled)
+    # Geyer's rule: sums of adjacent lags are positive and falling, and the rest is noise.
+    pairs = np.minimum.accumulate(correlation.reshape(-1, 2).sum(1).clip(0))
+    return float(scores.size / max(2 * pairs.sum() - 1, 1))
+
+
+def _variances(chains: np.ndarray) -> tuple[float, float]:
+    """The variance within a chain, and an estimate that adds the variance between them."""
+    return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
 
 
 def _split_scores(trace: ArrayLike) -> np.ndarray:
