@@ -4,6 +4,7 @@ Each assertion fails by chance about once in a million, whatever the seed.
 """
 
 import itertools
+from collections import Counter
 
 import numpy as np
 from scipy import stats
@@ -46,8 +47,8 @@ def assert_frequencies(draws, outcomes, probs):
     np.testing.assert_allclose(probs.sum(), 1, atol=1e-4)
     index = {tuple(np.ravel(outcome)): i for i, outcome in enumerate(outcomes)}
     seen = np.zeros(len(probs))
-    for row, count in zip(*np.unique(draws, axis=0, return_counts=True), strict=True):
-        seen[index[tuple(row)]] = count
+    for row, count in Counter(map(tuple, draws.tolist())).items():
+        seen[index[row]] = count
     assert not seen[probs == 0].any()
     expected = probs / probs.sum() * len(draws)
     rare = expected < 10

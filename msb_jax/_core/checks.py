@@ -44,7 +44,8 @@ def as_floats(*values: Numeric) -> list[Any]:
 
 
 def _cast(array: Any, dtype: Any) -> Any:
-    return array.astype(dtype) if is_traced(array) else np.asarray(array, dtype)
+    # A copy: JAX remembers the type it once gave a NumPy array, even across jax.enable_x64.
+    return array.astype(dtype) if is_traced(array) else np.array(array, dtype)
 
 
 def require(name: str, value: Any, holds: Callable[[Any], Any], requirement: str) -> None:

@@ -37,7 +37,8 @@ def _reason_to_leave_out(cells: pd.Series, place: int) -> str | None:
     if (missing := cells.map(is_missing)).all():
         return "empty"
     if not is_numeric(cells):
-        return "text"
+        has_units = is_numeric(cells.str.replace(r"\s*[^\d\s]+$", "", regex=True))
+        return "numbers followed by text" if has_units else "text"
     if _IDENTIFIER.search(str(cells.name)):
         return "an identifier"
     if 2 * missing.sum() > len(cells):

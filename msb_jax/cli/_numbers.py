@@ -9,6 +9,7 @@ import pandas as pd
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"}
 # Anything written as an amount, so that a column of them is never mistaken for text.
 _AMOUNT = re.compile(r"[-+−(]?[$€£]?\s?[-−]?[.,]?\d[\d.,\s'’]*([eE][-+]?\d+)?\s?[%$€£]?\)?")
+_DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
 _GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 or 1.234
 
 
@@ -17,7 +18,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return _AMOUNT.fullmatch(cell) is not None
+    return bool(_AMOUNT.fullmatch(cell)) and not _DATE.fullmatch(cell)
 
 
 def is_numeric(cells: Iterable[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections import Counter
 from pathlib import Path
 
@@ -41,6 +42,17 @@ def read_table(path: Path, header: bool | None) -> tuple[pd.DataFrame, str]:
     cells_by_line = {line: (cells + [""] * width)[:width] for line, cells in rows}
     table = pd.DataFrame.from_dict(cells_by_line, orient="index", dtype=str)
 
+    if (
+        header is None
+        and width == 1
+        and above
+        and any(above[-1][1])
+        and above[-1][0] == rows[0][0] - 1
+    ):
+        raise ValueError(
+            f"{rows[0][1][0]!r} on line {rows[0][0]} may be the column's name or a faulty value. "
+            "Pass --header if it is the name."
+        )
     if header is None and not (header := _has_header(table)) and above:
         raise ValueError(
             f"Line {above[-1][0]} does not name the {width} columns below it. If it is a title, "
@@ -86,18 +98,17 @@ def _usual_width(rows: list[list[str]]) -> int:
 def _count_titles(rows: list[Row], width: int) -> int:
     """The rows above the table: they hold no number, and fewer cells than a header would."""
     used = {place for _, cells in rows for place, cell in enumerate(cells) if cell}
-    for index, (_, cells) in enumerate(rows[:-1]):
-        filled, below = sum(map(bool, cells)), rows[index + 1][1]
+    written = [(index, cells) for index, (_, cells) in enumerate(rows) if any(cells)]
+    for (index, cells), (_, below) in itertools.pairwise(written):
+        filled = sum(map(bool, cells))
         if any(map(is_number, cells)) or (filled > 1 and 2 * filled > min(width, len(used))):
             return index
-        # A single name is a header if numbers follow, and nothing else needs naming.
-        is_last_text = any(
-            is_number(cell) or is_missing(cell) for cell in below if cell
-        ) or not any(below)
+        # A single name is a header if values follow, and nothing else needs naming.
+        is_last_text = any(is_number(cell) or is_missing(cell) for cell in below if cell)
         unnamed_index = len(cells) == 2 and not cells[0]
         if filled == 1 and is_last_text and (len(used) == 1 or unnamed_index):
             return index
-    return len(rows) - 1
+    return 0
 
 
 def _has_header(table: pd.DataFrame) -> bool:

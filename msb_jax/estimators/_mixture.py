@@ -82,7 +82,7 @@ class DPMixture(ClusterMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Sample the posterior given the rows of X, and summarise it."""
         settings = self._checked_settings()
-        data = validate_data(self, X, dtype=np.float64)
+        data = validate_data(self, X, dtype=np.float64, copy=True)
         _require_affordable(*data.shape, reducible=not isinstance(self.family, Gaussian))
         rng = np.random.default_rng(self.random_state)
         if isinstance(self.family, Gaussian):

@@ -18,6 +18,7 @@ VARIANTS = {
     "padded title": "Survey of 2026,,\n,,\n" + CLEAN,
     "no header": "\n".join(LINES[1:]),
     "NA": CLEAN.replace("a,,", "a,NA,nan"),
+    "dates": CLEAN.replace("a,", "02.01.2027,").replace("b,", "3.1.27,"),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "row names": "\n".join(f'"{number or ""}",{line}' for number, line in enumerate(LINES)),
@@ -42,7 +43,7 @@ def test_files_as_they_are_saved(read, name):
     np.testing.assert_array_equal(read(VARIANTS[name])[0], VALUES)
 
 
-@pytest.mark.parametrize("top", ["", "x\n", "My data\nx\n"])
+@pytest.mark.parametrize("top", ["", "x\n", "My data\n\nx\n", 'My data\n""\nx\n'])
 def test_one_column(read, top):
     np.testing.assert_array_equal(read(top + "1.5\nNA\n7\n")[0], [[1.5], [np.nan], [7]])
 
@@ -68,6 +69,8 @@ def test_columns_are_chosen_and_the_rest_explained(read):
         ("x\n1,5\n2,5\n7,25\n", "decimal commas"),
         ("x;y\n1,5;1.200\n2,5;3\n", "'1.200' on line 2"),
         ("country,2019,2020\nChad,1,2\nPeru,5,3\n", "--header or --no-header"),
+        ("x\nabout 3\n4\n5\n", "'about 3' on line 2 may be the column's name"),
+        ("x\n3 mm\n4 mm\n", "numbers followed by text"),
         ("a,b\nx,y\n", "No column holds measurements"),
         ("a,b\n", "no rows"),
         ("\n\n", "empty"),

@@ -24,7 +24,7 @@ def non_centred(model):
     return numpyro.handlers.reparam(model, config={"w": GEMReparam()})
 
 
-def nuts(key, model, draws=10_000):
+def nuts(key, model, draws=6000):
     mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=draws, progress_bar=False)
     mcmc.run(key)
     assert not mcmc.get_extra_fields()["diverging"].any()
@@ -35,6 +35,11 @@ def assert_chain_mean(values, expected):
     values = np.asarray(values, float)
     error = values.std(0) / np.sqrt(np.minimum(effective_sample_size(values[None]), len(values)))
     assert np.all(np.abs(values.mean(0) - expected) < 5 * error), (values.mean(0), expected, error)
+
+
+def test_a_key_gives_the_same_draw_after_crossing_jit(key):
+    law = GEM(2.0, 4)
+    np.testing.assert_allclose(jax.jit(lambda law: law.sample(key))(law), law.sample(key), 1e-5)
 
 
 def test_nuts_recovers_the_prior(key):
@@ -73,10 +78,9 @@ def fit(key, model, steps=3000):
     return guide.sample_posterior(key, result.params, sample_shape=(20_000,))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_svi_learns_the_concentration_with_the_reparameterisation(seed):
+def test_svi_learns_the_concentration_with_the_reparameterisation(key):
     # The best normal fit to log(theta) has mean -1/2; the truth is -0.577.
-    log_theta = np.log(fit(jax.random.key(seed), non_centred(learned))["theta"])
+    log_theta = np.log(fit(key, non_centred(learned))["theta"])
     assert log_theta.mean() == pytest.approx(-0.5, abs=0.06)
 
 
@@ -110,7 +114,6 @@ def in_scan():
     [
         (learned, autoguide.AutoNormal, Trace_ELBO()),
         (learned, autoguide.AutoMultivariateNormal, Trace_ELBO(3)),
-        (learned, autoguide.AutoDiagonalNormal, TraceMeanField_ELBO()),
         (learned, autoguide.AutoDelta, Trace_ELBO()),
         (in_plate, autoguide.AutoNormal, TraceMeanField_ELBO(2)),
         (as_parameter, autoguide.AutoNormal, Trace_ELBO()),

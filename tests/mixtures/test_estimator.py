@@ -88,7 +88,7 @@ def test_equal_rows_are_one_cluster(rows):
 
 
 def test_equal_rows_share_a_label():
-    data = np.column_stack([10.0 * GROUPS, np.zeros(200), np.arange(200) % 2])
+    data = np.column_stack([10.0 * GROUPS, np.arange(200) % 2])
     labels = quick(data).labels_
     assert len(np.unique(np.column_stack([data, labels]), axis=0)) == 4
 

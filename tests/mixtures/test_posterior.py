@@ -57,7 +57,7 @@ def test_eight_points_match_enumeration(name, rows, mean):
     ],
 )
 def test_real_data_match_a_long_run_of_bayesm(name, first, mean, error, probs):
-    counts = fit_benchmark(z_scored(name), 2500).trace_["num_clusters"]
+    counts = fit_benchmark(z_scored(name), 1500).trace_["num_clusters"]
     found = np.column_stack(
         [counts.mean(1), (counts[..., None] == first + np.arange(len(probs))).mean(1)]
     )

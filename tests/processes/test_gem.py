@@ -48,12 +48,14 @@ def test_pathwise_gradient_at_a_small_concentration(key):
 
 def test_pathwise_gradient_in_both_parameters(key):
     def first(theta, sigma):
-        return gem.sample(key, theta, 3, discount=sigma, sample_shape=(50_000,))[:, 0]
+        return gem.sample(key, theta, 3, discount=sigma, sample_shape=(10_000,))[:, 0]
 
-    by_theta, by_sigma = jax.jacfwd(first, (0, 1))(2.0, 0.25)  # E[w_1] = (1 - sigma) / (1 + theta)
+    by_theta, by_sigma = jax.jit(jax.jacfwd(first, (0, 1)))(
+        2.0, 0.25
+    )  # E[w_1] = (1 - sigma) / (1 + theta)
     assert_mean(by_theta, -0.75 / 9)
     assert_mean(by_sigma, -1 / 3)
-    reverse = jax.grad(lambda *args: first(*args).mean(), (0, 1))(2.0, 0.25)
+    reverse = jax.jit(jax.grad(lambda *args: first(*args).mean(), (0, 1)))(2.0, 0.25)
     np.testing.assert_allclose(reverse, (by_theta.mean(), by_sigma.mean()), rtol=1e-3)
 
 

@@ -69,10 +69,10 @@ def test_probabilities_of_counts_sum_to_one_given_each_first_state():
     np.testing.assert_allclose(given @ A_STATIONARY, np.exp(msb.counts_log_prob(A, rows)), 1e-5)
 
 
-def test_batches_and_traced_counts_agree_with_single_rows(x64):
+def test_batches_and_traced_counts_agree_with_single_generators(x64):
     batch = np.stack([A, 5 * A, generators.path(3, 2.0)])
     rows = np.array([[4, 0, 1], [0, 0, 0], [1, 2, 0]])
-    expected = np.array([[msb.log_moment(g, row) for g in batch] for row in rows])
+    expected = np.array([msb.log_moment(generator, rows) for generator in batch]).T
     np.testing.assert_allclose(msb.log_moment(batch, rows[:, None]), expected, atol=1e-12)
     np.testing.assert_allclose(msb.log_moment(batch, rows), np.diag(expected), atol=1e-12)
     traced = jax.jit(lambda k: msb.log_moment(batch, k, total_count=5))
@@ -82,23 +82,17 @@ def test_batches_and_traced_counts_agree_with_single_rows(x64):
     np.testing.assert_allclose(mapped, msb.predictive(A, rows))
 
 
-@pytest.mark.parametrize(
-    "quantity",
-    [
-        lambda g: msb.log_moment(g, [[2, 0, 3], [1, 1, 0]]).sum(),
-        lambda g: msb.predictive(g, [2, 0, 1])[1],
-        lambda g: msb.mean(g, first_state=1)[0],
-        lambda g: msb.covariance(g)[0, 1],
-        lambda g: 1e4 * msb.covariance(1e4 * g)[0, 1],
-    ],
-)
-def test_gradients_in_every_rate(x64, quantity):
-    def value(rates):
-        return quantity(generators.from_rates(rates))
+def test_gradients_in_every_rate(x64):
+    def values(rates):
+        g = generators.from_rates(rates)
+        covariances = msb.covariance(jnp.stack([g, 1e4 * g]))[:, 0, 1] * np.array([1, 1e4])
+        moments = msb.log_moment(g, [[2, 0, 3], [1, 1, 0]])
+        return jnp.hstack([moments, msb.mean(g, first_state=1), covariances])
 
-    steps = 1e-7 * np.eye(9).reshape(9, 3, 3)
-    expected = [(value(A + step) - value(A)) / 1e-7 for step in steps]
-    np.testing.assert_allclose(jax.grad(value)(A).ravel(), expected, atol=1e-5)
+    both = jax.jit(lambda rates: (values(rates), jax.jacrev(values)(rates)))
+    at_a, slopes = both(A)
+    expected = [(both(A + step)[0] - at_a) / 1e-7 for step in 1e-7 * np.eye(9).reshape(9, 3, 3)]
+    np.testing.assert_allclose(slopes.reshape(-1, 9).T, expected, atol=1e-5)
 
 
 def test_counts_in_states_too_far_apart_for_float32():

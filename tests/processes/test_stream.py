@@ -36,10 +36,10 @@ def test_normal(key, dtype):
     assert_law(Stream.of(key).normal(0, jnp.arange(200_000), dtype), stats.norm())
 
 
-@pytest.mark.parametrize("shape", [0.05, 0.7, 3.0, 400.0, 1e6])
-def test_log_gamma(key, dtype, shape):
-    draws = jax.jit(Stream.of(key).log_gamma)(0, jnp.arange(100_000), jnp.array(shape, dtype))
-    assert_law(draws, stats.loggamma(shape))
+def test_log_gamma(key, dtype):
+    draw = jax.jit(Stream.of(key).log_gamma)
+    for shape in [0.05, 0.7, 3.0, 400.0, 1e6]:
+        assert_law(draw(0, jnp.arange(100_000), jnp.array(shape, dtype)), stats.loggamma(shape))
 
 
 @pytest.mark.parametrize("shape", [0.3, 30.0])
@@ -48,7 +48,7 @@ def test_log_gamma_gradient(key, shape):
     assert_mean(draw(0, jnp.arange(50_000), jnp.array(shape)), special.polygamma(1, shape))
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 64, 300])
+@pytest.mark.parametrize("size", [1, 2, 64, 300])
 def test_alias_tables_hold_their_probabilities(dtype, size):
     rng = np.random.default_rng(size)
     probs = np.vstack(

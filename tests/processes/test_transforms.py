@@ -34,8 +34,10 @@ def test_same_draws_under_each_transformation(key, name):
     sampler, keys, values = SAMPLERS[name], jax.random.split(key, 2), jnp.array([1.0, 3.0])
     with jax.numpy_rank_promotion("raise"):
         plain = jax.tree.map(lambda *xs: np.stack(xs), *map(sampler, keys, values))
-        assert_same(jax.jit(jax.vmap(sampler))(keys, values), plain)
-        assert_same(jax.lax.map(lambda args: sampler(*args), (keys, values)), plain)
+        # With a batch size, map is a scan over a vmap.
+        doubled = (jnp.tile(keys, 2), jnp.tile(values, 2))
+        mapped = jax.lax.map(lambda args: sampler(*args), doubled, batch_size=2)
+    assert_same(jax.tree.map(lambda x: x[2:], mapped), plain)
 
 
 @pytest.mark.parametrize("name", [name for name in SAMPLERS if name != "dp"])
@@ -57,6 +59,14 @@ def test_new_values_do_not_recompile(key, caplog):
     with jax.log_compiles():
         gem.sample(key, 2, 5), msb.sample(key, 2 * A, tol=1e-3), crp.sample(key, 3.0, 5)
     assert not caplog.records
+
+
+def test_an_array_already_used_in_float32():
+    generator = A.copy()
+    narrow = jax.jit(lambda x: x * generator)
+    narrow(1.0)
+    with jax.enable_x64(True):
+        assert generators.stationary(generator).dtype == np.float64
 
 
 def test_keys_of_every_kind():
