@@ -10,6 +10,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from msb_jax._core import checks
@@ -78,9 +79,13 @@ def log_prob(
     >>> round(float(jnp.exp(log_prob([7, 7, 7], 1.0))), 4)
     0.3333
     """
-    labels = checks.as_array(labels)
+    given, labels = labels, checks.as_array(labels)
     if labels.ndim == 0:
         raise ValueError("labels must be a vector, not a single number.")
+    if num_slots is None and isinstance(labels, np.ndarray) and labels.max(initial=0) > 2**24:
+        # Renumber names, such as hashes, that JAX's narrower types would confuse.
+        ranks = np.unique_inverse(np.asarray(given)).inverse_indices
+        labels = np.where(checks.is_count(labels), ranks, -1)
     num_slots = None if num_slots is None else checks.size("num_slots", num_slots)
     return _log_prob(labels, *checks.pitman_yor(concentration, discount), num_slots)
 

@@ -97,7 +97,7 @@ def grid(shape: Sequence[int], rate: Numeric) -> Array:
     >>> grid((2, 2), 1.0)[0].tolist()
     [-2.0, 1.0, 1.0, 0.0]
     """
-    shape = [checks.size("shape", length) for length in shape]
+    shape = [checks.size("shape", length) for length in np.atleast_1d(shape).tolist()]
     cells = np.arange(math.prod(shape)).reshape(shape)
     linked = np.zeros((cells.size, cells.size), bool)
     for axis in range(cells.ndim):

@@ -71,10 +71,24 @@ def simulate(
     the next. The path is stationary if ``initial`` draws from the stationary law. Each leaf of the
     result has shape sample_shape + (length,) + its own shape.
 
+    Each call compiles anew, since the functions may read values that have changed. To draw
+    repeatedly, put the call under ``jit``.
+
     >>> simulate(jax.random.key(0), lambda key, n: n + 1, lambda key: 0, 4).tolist()
     [0, 1, 2, 3]
     """
-    return _simulate(key, step, initial, checks.size("length", length), checks.shape(sample_shape))
+    length, sample_shape = checks.size("length", length), checks.shape(sample_shape)
+
+    def advance(state: Any, key: Array) -> tuple[Any, Any]:
+        return step(key, state), state
+
+    def walk(key: Array) -> Any:
+        keys = jax.random.split(key, length + 1)
+        return lax.scan(advance, initial(keys[0]), keys[1:])[1]
+
+    for _ in sample_shape:
+        walk = jax.vmap(walk)
+    return jax.jit(walk)(jax.random.split(key, sample_shape))
 
 
 def check(transition: Numeric, initial_probs: Numeric = None) -> tuple[Any, Any]:
@@ -171,23 +185,3 @@ def _log_prob(states: Array, transition: Array, initial_probs: Array | None) -> 
     log_initial = _log_initial(transition, initial_probs)
     total = one_path(states, transition, log_initial)
     return checks.nan_unless(_is_valid(transition, log_initial), total)
-
-
-@partial(jax.jit, static_argnames=("step", "initial", "length", "sample_shape"))
-def _simulate(
-    key: Array,
-    step: Callable[[Array, Any], Any],
-    initial: Callable[[Array], Any],
-    length: int,
-    sample_shape: tuple[int, ...],
-) -> Any:
-    def advance(state: Any, key: Array) -> tuple[Any, Any]:
-        return step(key, state), state
-
-    def walk(key: Array) -> Any:
-        keys = jax.random.split(key, length + 1)
-        return lax.scan(advance, initial(keys[0]), keys[1:])[1]
-
-    for _ in sample_shape:
-        walk = jax.vmap(walk)
-    return walk(jax.random.split(key, sample_shape))

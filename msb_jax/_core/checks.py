@@ -30,9 +30,11 @@ def as_array(value: Numeric) -> Any:
     if isinstance(value, Array):
         return value
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except jax.errors.TracerArrayConversionError:
         return jnp.asarray(value)
+    would_wrap = array.dtype.kind in "iu" and np.abs(array).max(initial=0) >= 2**31
+    return array.astype(float) if would_wrap else array
 
 
 def as_floats(*values: Numeric) -> list[Any]:

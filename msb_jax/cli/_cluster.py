@@ -74,7 +74,7 @@ def _fit(data: pd.DataFrame, sweeps: int | None, seed: int) -> DPMixture:
     if sweeps is not None:
         mixture.set_params(num_warmup=sweeps, num_samples=sweeps)
     try:
-        return mixture.fit(data.to_numpy())
+        return mixture.fit(data)
     except FarValueError as error:
         place = f"line {data.index[error.row]}, column {data.columns[error.column]!r},"
         raise ValueError(error.describe(place)) from None
@@ -82,7 +82,7 @@ def _fit(data: pd.DataFrame, sweeps: int | None, seed: int) -> DPMixture:
 
 def _labels(fit: DPMixture, data: pd.DataFrame, is_complete: np.ndarray) -> pd.DataFrame:
     """One line for each row of the input, in its order."""
-    own = fit.predict_proba(data.to_numpy())[np.arange(len(data)), fit.labels_]
+    own = fit.predict_proba(data)[np.arange(len(data)), fit.labels_]
     found = pd.DataFrame({"cluster": pd.array(fit.labels_, "Int64"), "probability": own})
     rows = np.arange(1, len(is_complete) + 1)
     return found.set_axis(rows[is_complete]).reindex(rows).rename_axis("row").reset_index()

@@ -59,7 +59,11 @@ def read_table(path: Path, header: bool | None) -> tuple[pd.DataFrame, str]:
             "pass --no-header. If the numbers have decimal commas, save them with decimal points."
         )
     names = table.iloc[0] if header else [""] * width
-    table.columns = [name or f"column {number}" for number, name in enumerate(names, 1)]
+    repeated = {name for name, count in Counter(names).items() if count > 1}
+    table.columns = [
+        f"{name} column {number}".lstrip() if not name or name in repeated else name
+        for number, name in enumerate(names, 1)
+    ]
     body = table.iloc[1:] if header else table
     if body.empty:
         raise ValueError(f"{path} has no rows below its header.")

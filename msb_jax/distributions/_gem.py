@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from jax import Array
-from numpyro.distributions import Distribution, Independent
+from numpyro.distributions import Distribution, ExpandedDistribution, Independent
 from numpyro.distributions.util import validate_sample
 
 from msb_jax import gem
@@ -14,7 +13,22 @@ from msb_jax.distributions._base import PitmanYor
 from msb_jax.distributions._gem_latent import StickSupport, guard_parameters
 
 
-class GEM(PitmanYor):
+class _KeepsSupport(Distribution):
+    """NumPyro's own ``to_event`` would hide the support, which inference has to see."""
+
+    def expand(self, batch_shape: Sequence[int]) -> Distribution:
+        return (
+            self
+            if tuple(batch_shape) == self.batch_shape
+            else _ExpandedGEM(self, tuple(batch_shape))
+        )
+
+    def to_event(self, reinterpreted_batch_ndims: int | None = None) -> Distribution:
+        wrapped = super().to_event(reinterpreted_batch_ndims)
+        return self if wrapped is self else _JointGEM(self, wrapped.reinterpreted_batch_ndims)
+
+
+class GEM(_KeepsSupport, PitmanYor):
     """Stick-breaking weights, of which the last is the remainder; see `msb_jax.gem`.
 
     It can be a latent site under NUTS as it stands. Under SVI, a concentration or discount that is
@@ -67,23 +81,13 @@ class GEM(PitmanYor):
     def variance(self) -> Array:
         return gem.variance(self.concentration, self.num_sticks, discount=self.discount)
 
-    # NumPyro's own wrappers would hide the support, which inference has to see.
-    def expand(self, batch_shape: Sequence[int]) -> Distribution:
-        shape = super().expand(batch_shape).batch_shape
-        if shape == self.batch_shape:
-            return self
-        concentration = self.concentration + np.zeros(shape, self.concentration.dtype)
-        discount = self._static_discount
-        return GEM(
-            concentration, self.num_sticks, discount=discount, validate_args=self._validate_args
-        )
 
-    def to_event(self, reinterpreted_batch_ndims: int | None = None) -> Distribution:
-        wrapped = super().to_event(reinterpreted_batch_ndims)
-        return self if wrapped is self else _JointGEM(self, wrapped.reinterpreted_batch_ndims)
+class _ExpandedGEM(_KeepsSupport, ExpandedDistribution):
+    pass
 
 
 class _JointGEM(Independent):
     @property
     def support(self) -> StickSupport:
-        return StickSupport(self.base_dist.concentration, self.base_dist.discount, self.event_dim)
+        inner = self.base_dist.support
+        return StickSupport(inner.concentration, inner.discount, self.event_dim)

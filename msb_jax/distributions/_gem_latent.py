@@ -10,7 +10,7 @@ parameters in three places:
 - ``Independent`` hides that type. It unwraps an ``independent`` support, so `StickSupport` is one
   of those too, and hands it a support that refuses.
 - Autoguides always keep it. `guard_parameters` refuses gradients in the parameters when the value
-  came from such a map.
+  came from such a map, and refuses parameters that follow a minibatch.
 """
 
 import weakref
@@ -148,10 +148,28 @@ def guard_parameters(concentration: Any, discount: Any, value: Any, *, traceable
     support = maker and maker.support
     if support and support.concentration is concentration and support.discount is discount:
         return concentration, discount
+    if support:
+        _require_unchanged(support.concentration, concentration)
+        _require_unchanged(support.discount, discount)
     # Concrete parameters are not learned, and should stay concrete so that they can be checked.
     return tuple(
         _guarded(p, value) if checks.is_traced(p) else p for p in (concentration, discount)
     )
+
+
+def _require_unchanged(kept: Any, current: Any) -> None:
+    """Refuse, when the program runs, a batch of parameters that changes with the minibatch."""
+    if np.size(current) > 1:
+        changed = ~jnp.allclose(kept, jax.lax.stop_gradient(current), rtol=1e-4, atol=0)
+        jax.lax.cond(changed, lambda: jax.debug.callback(_refuse_if, changed), lambda: None)
+
+
+def _refuse_if(changed: Any) -> None:
+    if changed:
+        raise ValueError(
+            "A latent GEM site whose parameters differ between minibatches would give wrong "
+            f"results under an autoguide. {_REMEDY}"
+        )
 
 
 @jax.custom_jvp

@@ -82,6 +82,7 @@ class DPMixture(ClusterMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Sample the posterior given the rows of X, and summarise it."""
         settings = self._checked_settings()
+        self.__dict__.pop("converged_", None)  # a fit that fails leaves the estimator unfitted
         data = validate_data(self, X, dtype=np.float64, copy=True)
         _require_affordable(*data.shape, reducible=not isinstance(self.family, Gaussian))
         rng = np.random.default_rng(self.random_state)
@@ -89,7 +90,8 @@ class DPMixture(ClusterMixin, BaseEstimator):
             units, family, resample = Units.identity(data.shape[1]), self.family, None
             modelled = data
         else:
-            units, steps = Units.of(data), rounding_steps(data)
+            names = getattr(self, "feature_names_in_", range(data.shape[1]))
+            units, steps = Units.of(data), rounding_steps(data, list(names))
             warn_of_repeats(data, steps)
             modelled = units.inward(data + steps * rng.triangular(-1, 0, 1, data.shape))
             family = _gaussian_hyperprior.initial(modelled)
@@ -151,11 +153,12 @@ class DPMixture(ClusterMixin, BaseEstimator):
             )
         if self.method != "mcmc":
             raise ValueError(f"method must be 'mcmc', not {self.method!r}.")
-        if (
-            self.concentration is not None
-            and checks.positive("concentration", self.concentration).ndim
-        ):
-            raise ValueError("concentration must be one number, or None.")
+        if isinstance(self.concentration, str) or np.asarray(self.concentration).ndim:
+            raise ValueError(
+                f"concentration must be a number, or None to learn it, not {self.concentration!r}."
+            )
+        if self.concentration is not None:
+            checks.positive("concentration", self.concentration)
         return _run.Settings(
             None if self.num_chains is None else checks.size("num_chains", self.num_chains),
             checks.size("num_warmup", self.num_warmup, 0),

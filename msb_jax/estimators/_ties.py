@@ -1,21 +1,36 @@
 """Tied values, which a continuous model would mistake for very tight clusters."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from sklearn.neighbors import NearestNeighbors
 
+_FEW_VALUES = 3
 _ISOLATED = 3  # rounding steps from any other row
 
 
-def rounding_steps(data: np.ndarray) -> np.ndarray:
-    """For each column with ties, the step that it seems to be rounded to; otherwise 0."""
-    steps = np.zeros(data.shape[1])
+def rounding_steps(data: np.ndarray, names: Sequence[object]) -> np.ndarray:
+    """For each column with ties, the step that it seems to be rounded to; otherwise 0.
+
+    Spreading a column of two or three values over whole steps keeps it from dictating the clusters.
+    If no other column varies, it is all there is to go on, and it keeps its gaps.
+    """
+    steps, num_values = np.zeros((2, data.shape[1]))
     for index, column in enumerate(data.T):
         gaps = np.diff(np.unique(column))
+        num_values[index] = len(gaps) + 1
         if 0 < len(gaps) < len(column) - 1:
             steps[index] = np.quantile(gaps, 0.25, method="lower")
+    if num_values.max() <= _FEW_VALUES:
+        return steps / 100
+    for index in np.flatnonzero((steps > 0) & (num_values <= _FEW_VALUES)).tolist():
+        warnings.warn(
+            f"Column {names[index]!r} takes only {num_values[index]:.0f} values. It is treated as "
+            "a coarsely rounded measurement, not as categories, so it forms no clusters by itself.",
+            stacklevel=3,
+        )
     return steps
 
 

@@ -86,7 +86,10 @@ def _evaluate(generator: Array, start: Array, plan: Plan) -> Array:
         plan.states,
         plan.parents,
     )
-    return values.ravel()[plan.targets]
+    values = values.ravel()[plan.targets]
+    return checks.nan_unless(
+        values > -jnp.inf, values
+    )  # all counts are possible: -inf is underflow
 
 
 def _climb(generator: Array, start: Array, states: Any, parents: Any) -> Array:

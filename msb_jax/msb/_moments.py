@@ -131,12 +131,16 @@ def _covariance(generator: Array) -> Array:
     limit, identity = jnp.tile(law, (len(law), 1)), jnp.eye(len(law), dtype=law.dtype)
     excess = _resolvent(generator) - limit
 
-    # For a chain that mixes fast that difference cancels, so solve for it instead. Adding a
-    # multiple of the limit changes no solution, and makes the system well conditioned.
+    # For a chain that mixes fast that difference cancels, so solve for it instead. Adding
+    # multiples of the law changes no solution, and makes the system well conditioned.
     moves = rates.valid_rates(generator)
     exits = moves.sum(-1)
-    system = jnp.diag(1 + exits) - moves + jnp.min(exits) * limit
+    system = jnp.diag(1 + exits) - moves + exits[:, None] * limit
     is_fast = jnp.abs(excess).sum(-1).max() < 0.01
     solved = jnp.linalg.solve(jnp.where(is_fast, system, identity), identity - limit)
     half = law[:, None] * jnp.where(is_fast, solved, excess)
+    # Rows and columns sum to zero, which gives a dominant state's entries better than 1 - law does.
+    is_top = (jnp.arange(len(law)) == law.argmax())[None]
+    for _ in range(2):
+        half = jnp.where(is_top, -jnp.where(is_top, 0, half).sum(-1, keepdims=True), half).T
     return (half + half.T) / 2

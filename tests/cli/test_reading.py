@@ -82,5 +82,9 @@ def test_ambiguous_and_faulty_files_are_named(read, text, message):
         read(text)
 
 
+def test_repeated_names_are_told_apart(read):
+    assert list(read("x,x\n1,2\n5,3\n")[0]) == ["x column 1", "x column 2"]
+
+
 def test_the_header_can_be_stated(read):
     assert list(read("country,2019,2020\nChad,1,2\nPeru,5,3\n", header=True)[0]) == ["2019", "2020"]

@@ -125,6 +125,21 @@ def test_svi_refuses_learned_parameters_without_it(key, model, guide, loss):
         SVI(model, guide(model), optax.adam(0.01), loss).run(key, 2, progress_bar=False)
 
 
+def test_svi_in_a_subsampled_plate(key):
+    def run(concentration):
+        def model():
+            with numpyro.plate("rows", 10, subsample_size=5) as rows:
+                numpyro.sample("w", GEM(concentration(rows), 4))
+
+        guide = autoguide.AutoNormal(model)
+        result = SVI(model, guide, optax.adam(0.01), Trace_ELBO()).run(key, 9, progress_bar=False)
+        return guide.median(jax.block_until_ready(result.params))["w"]
+
+    assert run(lambda rows: 2.0).shape == (10, 4)
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="GEMReparam"):
+        run(lambda rows: 1.0 + rows)
+
+
 def test_a_support_hidden_by_independent_is_refused(key):
     def model():
         numpyro.sample("w", dist.Independent(GEM(jnp.ones(2), 4), 1))

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 from msb_jax import DPMixture, families
-from msb_jax.estimators._ties import rounding_steps, warn_of_repeats
+from msb_jax.estimators._ties import rounding_steps, unite, warn_of_repeats
 from tests.exact import assert_frequencies, assert_law
 from tests.mixtures.reference import benchmark_prior, log_marginal
 
@@ -77,9 +77,9 @@ def test_an_outlier_sits_alone_and_a_sentinel_is_refused():
 def test_repeats_are_named_and_rounding_is_not_mistaken_for_them():
     repeated = BASE.repeat(10, 0)
     with pytest.warns(UserWarning, match="repeats of 200 distinct rows"):
-        warn_of_repeats(repeated, rounding_steps(repeated))
+        warn_of_repeats(repeated, rounding_steps(repeated, "xy"))
     rounded = (BASE + 1000 * GROUPS[:, None]).round()
-    warn_of_repeats(rounded, rounding_steps(rounded))
+    warn_of_repeats(rounded, rounding_steps(rounded, "xy"))
 
 
 @pytest.mark.parametrize("rows", [1, 30])
@@ -87,10 +87,25 @@ def test_equal_rows_are_one_cluster(rows):
     assert quick(np.tile([3.0, 0.0], (rows, 1))).labels_.tolist() == [0] * rows
 
 
+def test_columns_of_few_values():
+    with pytest.warns(UserWarning, match="Column 1 takes only 2 values"):
+        assert quick(np.column_stack([BASE[:, 0], np.arange(200) % 2])).n_clusters_ == 2
+    with pytest.warns(UserWarning, match="repeats of 3 distinct rows"):
+        fit = quick(np.repeat([[0, 5], [100, 5], [1000, 6]], [70, 70, 60], axis=0))
+    np.testing.assert_array_equal(fit.labels_, np.repeat([0, 1, 2], [70, 70, 60]))
+
+
 def test_equal_rows_share_a_label():
-    data = np.column_stack([10.0 * GROUPS, np.arange(200) % 2])
-    labels = quick(data).labels_
-    assert len(np.unique(np.column_stack([data, labels]), axis=0)) == 4
+    data = np.array([[1.0], [1.0], [4.0], [1.0]])
+    assert unite(np.array([0, 1, 0, 1]), data).tolist() == [1, 1, 0, 1]
+
+
+def test_a_failed_fit_leaves_no_stale_model(base):
+    again = pickle.loads(pickle.dumps(base))
+    with pytest.raises(ValueError, match="too many"):
+        again.fit(np.zeros((10**6, 3)))
+    with pytest.raises(NotFittedError):
+        again.predict(BASE)
 
 
 def test_more_columns_than_rows():
@@ -152,6 +167,7 @@ def test_a_run_that_is_too_short_says_so():
         ({"family": "poisson"}, BASE, "family must be"),
         ({"method": "em"}, BASE, "method must be"),
         ({"concentration": 0}, BASE, "concentration must be positive"),
+        ({"concentration": "auto"}, BASE, "None to learn it"),
         ({"num_chains": 0}, BASE, "num_chains must be at least 1"),
         ({"family": families.Gaussian(0, 1, 1, 1)}, BASE, "df must be above 1"),
         ({"family": families.Gaussian([0, 0, 0], 1, 4, 1)}, BASE, "does not fit 2 column"),

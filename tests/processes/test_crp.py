@@ -50,6 +50,11 @@ def test_log_prob_ignores_names_and_order():
     assert crp.log_prob([0, -1], 1.0) == -np.inf
 
 
+def test_numbers_too_large_for_int32():
+    np.testing.assert_allclose(crp.log_prob([2**62, 0, 2**62 + 1], 1.0), np.log(1 / 6), rtol=1e-6)
+    np.testing.assert_allclose(crp.predictive([2**32 + 5, 5], 1.0)[1], 5 / 2**32, rtol=1e-6)
+
+
 def test_gradients():
     slope = jax.grad(lambda alpha: crp.log_prob([0, 0, 1], alpha))(2.0)
     np.testing.assert_allclose(slope, 1 / 2 - 1 / 3 - 1 / 4, rtol=1e-5)

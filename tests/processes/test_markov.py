@@ -61,6 +61,7 @@ def test_log_prob_gradient_includes_the_stationary_law(x64):
 
 def test_impossible_paths():
     assert (markov.log_prob([[0, 2], [0, 3], [-1, 0], [0.5, 0]], Q) == -np.inf).all()
+    assert markov.log_prob([0, 2**32], Q) == -np.inf
 
 
 def test_bad_input(key):
@@ -76,6 +77,20 @@ def test_bad_input(key):
         jax.jit(markov.sample)(key, Q, 3)
     for bad in (Q.T, np.eye(3), A):
         assert (jax.jit(markov.sample, static_argnums=2)(key, bad, 3) == -1).all()
+
+
+def test_a_step_function_sees_current_values(key):
+    settings = {}
+
+    def step(key, n):
+        return n + settings["stride"]
+
+    def initial(key):
+        return 0
+
+    for stride in (1, 5):
+        settings["stride"] = stride
+        assert markov.simulate(key, step, initial, 2).tolist() == [0, stride]
 
 
 def test_a_step_function_with_a_pytree_state(key):

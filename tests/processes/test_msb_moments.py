@@ -103,6 +103,17 @@ def test_counts_in_states_too_far_apart_for_float32():
     np.testing.assert_allclose(msb.log_moment(path, counts), np.log(resolvent[0, -1] / 40), 1e-6)
 
 
+def test_an_underflow_under_jit_is_not_hidden():
+    predictive = jax.jit(lambda g: msb.predictive(g, [1] + [0] * 28 + [1]))
+    assert np.isnan(predictive(generators.path(30, 0.05))).all()
+
+
+@pytest.mark.parametrize("alpha", [[100, 1e-4], [1e4, 1], [1e4, 1e-3], [1e-5, 3]])
+def test_covariance_when_one_state_dominates(alpha):
+    found = msb.covariance(generators.dirichlet(alpha))
+    np.testing.assert_allclose(found, stats.dirichlet(alpha).cov(), rtol=1e-4)
+
+
 @pytest.mark.parametrize("counts", [[50] * 6, [10**9, 0, 0, 0, 0, 0], [1e30] * 6, [14] * 6])
 def test_a_huge_lattice_is_refused(counts):
     with pytest.raises(ValueError, match=r"too large.*Use fewer observations"):
