@@ -1,7 +1,20 @@
+import gc
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+
+
+def pytest_configure(config):
+    """The tests mostly compile. Keep workers off each other's core, and the collector quiet."""
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) == worker["workercount"]:
+            os.sched_setaffinity(0, {cores[int(worker["workerid"].removeprefix("gw"))]})
+    gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

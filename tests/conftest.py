@@ -16,5 +16,6 @@ def dtype(request):
 
 @pytest.fixture
 def x64():
+    """Pass JAX a copy of any shared NumPy array: it may remember the array as float32."""
     with jax.enable_x64(True):
         yield

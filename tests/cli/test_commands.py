@@ -28,6 +28,7 @@ def test_penguins_with_default_settings(tmp_path, capsys):
     assert len(list((tmp_path / "out").iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "msb-jax-demo-1").mkdir()

@@ -103,7 +103,7 @@ def test_gradient_of_the_density(key, x64, name):
     value = np.array([0.2, 0.3, 0.5] if name not in DISCRETE else [0, 1, 2])
     log_prob = jax.jit(jax.value_and_grad(lambda x: CASES[name].build(x).log_prob(value)))
     expected = (log_prob(ONE + 1e-6)[0] - log_prob(ONE - 1e-6)[0]) / 2e-6
-    np.testing.assert_allclose(log_prob(ONE)[1], expected, rtol=1e-6)
+    np.testing.assert_allclose(log_prob(ONE.copy())[1], expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", CASES)

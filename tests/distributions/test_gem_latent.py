@@ -51,6 +51,7 @@ def test_nuts_recovers_the_prior(key):
     assert_chain_mean((theta - 1) * (first - 0.5963) / np.sqrt(0.4700 - 0.5963**2), -0.5697)
 
 
+@pytest.mark.slow
 def test_nuts_with_data_a_discount_and_joint_events(key):
     counts = np.array([[5, 0, 2, 1], [0, 0, 1, 7]])
 
@@ -84,6 +85,7 @@ def test_svi_learns_the_concentration_with_the_reparameterisation(key):
     assert log_theta.mean() == pytest.approx(-0.5, abs=0.06)
 
 
+@pytest.mark.slow
 def test_svi_with_a_fixed_concentration_needs_no_reparameterisation(key):
     def model():
         with numpyro.plate("groups", 2):
@@ -125,6 +127,7 @@ def test_svi_refuses_learned_parameters_without_it(key, model, guide, loss):
         SVI(model, guide(model), optax.adam(0.01), loss).run(key, 2, progress_bar=False)
 
 
+@pytest.mark.slow
 def test_svi_in_a_subsampled_plate(key):
     def run(concentration):
         def model():

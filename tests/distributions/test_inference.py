@@ -34,6 +34,7 @@ def test_nuts_finds_the_exact_posterior_of_a_rate(key):
     assert_chain_mean(np.log(mcmc.get_samples()["rate"]), posterior @ grid)
 
 
+@pytest.mark.slow
 def test_svi_learns_a_whole_generator_from_minibatches(key):
     counts = msb.sample_counts(key, A, 8, sample_shape=(3000,))
 

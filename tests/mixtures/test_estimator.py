@@ -83,6 +83,7 @@ def test_repeats_are_named_and_rounding_is_not_mistaken_for_them():
 
 
 @pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.slow
 def test_equal_rows_are_one_cluster(rows):
     assert quick(np.tile([3.0, 0.0], (rows, 1))).labels_.tolist() == [0] * rows
 
@@ -108,6 +109,7 @@ def test_a_failed_fit_leaves_no_stale_model(base):
         again.predict(BASE)
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows():
     groups = np.repeat([0, 1], 6)
     data = np.random.default_rng(0).normal(size=(12, 50)) + 4 * groups[:, None]

@@ -46,6 +46,7 @@ def test_pathwise_gradient_at_a_small_concentration(key):
     assert_mean(slopes, -1 / 0.1**2)
 
 
+@pytest.mark.slow
 def test_pathwise_gradient_in_both_parameters(key):
     def first(theta, sigma):
         return gem.sample(key, theta, 3, discount=sigma, sample_shape=(10_000,))[:, 0]

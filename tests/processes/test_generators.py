@@ -66,7 +66,7 @@ def test_stationary_gradient_even_at_a_zero_rate(x64):
 
     steps = 1e-7 * np.eye(9).reshape(9, 3, 3)
     expected = [(first(A + step) - first(A)) / 1e-7 for step in steps]
-    np.testing.assert_allclose(jax.grad(first)(A).ravel(), expected, atol=1e-6)
+    np.testing.assert_allclose(jax.grad(first)(A.copy()).ravel(), expected, atol=1e-6)
 
 
 def test_builders():

@@ -69,6 +69,7 @@ def test_probabilities_of_counts_sum_to_one_given_each_first_state():
     np.testing.assert_allclose(given @ A_STATIONARY, np.exp(msb.counts_log_prob(A, rows)), 1e-5)
 
 
+@pytest.mark.slow
 def test_batches_and_traced_counts_agree_with_single_generators(x64):
     batch = np.stack([A, 5 * A, generators.path(3, 2.0)])
     rows = np.array([[4, 0, 1], [0, 0, 0], [1, 2, 0]])
@@ -90,11 +91,12 @@ def test_gradients_in_every_rate(x64):
         return jnp.hstack([moments, msb.mean(g, first_state=1), covariances])
 
     both = jax.jit(lambda rates: (values(rates), jax.jacrev(values)(rates)))
-    at_a, slopes = both(A)
+    at_a, slopes = both(A.copy())
     expected = [(both(A + step)[0] - at_a) / 1e-7 for step in 1e-7 * np.eye(9).reshape(9, 3, 3)]
     np.testing.assert_allclose(slopes.reshape(-1, 9).T, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_counts_in_states_too_far_apart_for_float32():
     counts = np.zeros(40)
     counts[[0, -1]] = 1
@@ -103,6 +105,7 @@ def test_counts_in_states_too_far_apart_for_float32():
     np.testing.assert_allclose(msb.log_moment(path, counts), np.log(resolvent[0, -1] / 40), 1e-6)
 
 
+@pytest.mark.slow
 def test_an_underflow_under_jit_is_not_hidden():
     predictive = jax.jit(lambda g: msb.predictive(g, [1] + [0] * 28 + [1]))
     assert np.isnan(predictive(generators.path(30, 0.05))).all()
