@@ -27,7 +27,7 @@ class Case(NamedTuple):
 
 
 def scaled(x):
-    return x[..., None, None] * A
+    return x[..., None, None] * A.copy()
 
 
 CASES = {
