@@ -3,6 +3,13 @@
 from msb_jax.distributions._crp import ChineseRestaurant
 from msb_jax.distributions._gem import GEM
 from msb_jax.distributions._markov import MarkovChain
-from msb_jax.distributions._msb import MarkovStickBreaking, MSBMultinomial
+from msb_jax.distributions._msb import MarkovStickBreaking, MSBMultinomial, MSBPoisson
 
-__all__ = ["GEM", "ChineseRestaurant", "MSBMultinomial", "MarkovChain", "MarkovStickBreaking"]
+__all__ = [
+    "GEM",
+    "ChineseRestaurant",
+    "MSBMultinomial",
+    "MSBPoisson",
+    "MarkovChain",
+    "MarkovStickBreaking",
+]

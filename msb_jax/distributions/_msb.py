@@ -1,4 +1,4 @@
-"""The MSB measure, and counts of observations from it, as distributions."""
+"""The MSB measure, and the counts that it gives rise to, as distributions."""
 
 from typing import Any
 
@@ -11,7 +11,9 @@ from numpyro.distributions.util import validate_sample
 from msb_jax import msb
 from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric, Shape
+from msb_jax._core.numerics import matmul
 from msb_jax.distributions._base import Process, with_rank
+from msb_jax.msb._poisson import checked_promoter
 
 
 class _Generator(constraints.ParameterFreeConstraint):
@@ -31,6 +33,18 @@ class _Counts(constraints.multinomial):
     def __call__(self, x: Any) -> Any:
         x = checks.as_array(x)
         return checks.is_count(x).all(-1) & (self.upper_bound == x.sum(-1))
+
+
+class _Count(constraints.ParameterFreeConstraint):
+    """NumPyro's constraint fails on a list, and warns of an infinite NumPy value."""
+
+    is_discrete = True
+
+    def __call__(self, x: Any) -> Any:
+        return checks.is_count(checks.as_array(x))
+
+    def feasible_like(self, prototype: Array) -> Array:
+        return jnp.zeros_like(prototype)
 
 
 def _matrix(generator: Numeric) -> Any:
@@ -151,3 +165,61 @@ class MSBMultinomial(Process):
         measure = MarkovStickBreaking(self.generator, validate_args=False)
         total, mean = self.total_count[..., None].astype(self.generator.dtype), measure.mean
         return total * (mean * (1 - mean) + (total - 1) * measure.variance)
+
+
+class MSBPoisson(Process):
+    """A count from Poisson(intensities . nu), with the measure nu ~ MSB(generator) summed out.
+
+    It is the stationary transcript count of a promoter with any number of states, in time units
+    of a transcript's mean life. A promoter that switches with H has the generator
+    ``generators.reverse(H)``. ``log_prob`` is exact and differentiable in both parameters;
+    `msb.poisson_log_prob` gives its cost and limits.
+
+    >>> print(jnp.exp(MSBPoisson([[-1, 1], [1, -1]], [0, 2]).log_prob([0, 1, 2])))
+    [0.4323 0.297  0.1617]
+    """
+
+    arg_constraints = {
+        "generator": _Generator(),
+        "intensities": constraints.independent(constraints.nonnegative, 1),
+    }
+    support = _Count()
+
+    def __init__(
+        self, generator: Numeric, intensities: Numeric, *, validate_args: bool | None = None
+    ) -> None:
+        generator, intensities = checks.as_floats(generator, intensities)
+        checks.square("generator", generator)
+        checks.per_state("intensities", intensities, generator.shape[-1])
+        batch_shape = jnp.broadcast_shapes(generator.shape[:-2], intensities.shape[:-1])
+        self.generator = with_rank(generator, len(batch_shape) + 2)
+        self.intensities = with_rank(intensities, len(batch_shape) + 1)
+        super().__init__(batch_shape, validate_args=validate_args)
+
+    def _check(self) -> None:
+        checked_promoter(self.generator, self.intensities)
+
+    def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
+        return msb.sample_poisson(key, self.generator, self.intensities, sample_shape=sample_shape)
+
+    @validate_sample
+    def log_prob(self, value: Numeric) -> Array:
+        counts = checks.as_array(value)
+        xp: Any = jnp if checks.is_traced(counts) else np
+        possible = checks.is_count(xp.asarray(counts))
+        counts = xp.where(possible, counts, 0)
+        log_prob = msb.poisson_log_prob(self.generator, self.intensities, counts)
+        return jnp.where(possible, log_prob, -jnp.inf)
+
+    @property
+    def mean(self) -> Array:
+        generator, intensities = checked_promoter(self.generator, self.intensities)
+        mean = matmul(msb.mean(generator)[..., None, :], intensities[..., None])[..., 0, 0]
+        return checks.nan_unless(checks.is_non_negative(intensities).all(-1), mean)
+
+    @property
+    def variance(self) -> Array:
+        # The covariance's rows sum to zero, so centring changes nothing but the rounding.
+        mean = self.mean
+        centred = (self.intensities - mean[..., None])[..., None]
+        return mean + matmul(centred.mT, matmul(msb.covariance(self.generator), centred))[..., 0, 0]
