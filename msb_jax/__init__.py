@@ -23,11 +23,12 @@ if TYPE_CHECKING:
         partitions,
         plots,
     )
-    from msb_jax.estimators import DPMixture
+    from msb_jax.estimators import DPMixture, MSBSmoother
 
 __version__ = "0.1.0"
 __all__ = [
     "DPMixture",
+    "MSBSmoother",
     "crp",
     "datasets",
     "diagnostics",

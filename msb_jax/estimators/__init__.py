@@ -1,5 +1,6 @@
 """Estimators in the style of scikit-learn."""
 
 from msb_jax.estimators._mixture import DPMixture
+from msb_jax.estimators._smoother import MSBSmoother
 
-__all__ = ["DPMixture"]
+__all__ = ["DPMixture", "MSBSmoother"]

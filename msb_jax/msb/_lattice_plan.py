@@ -27,7 +27,7 @@ def require_size(cells: float, total_count: int, remedy: str = "") -> None:
     raise ValueError(
         f"The exact lattice is too large: it has {fault}. Its size grows as the product of "
         f"(count + 1) over the states. {remedy}Use fewer observations in a row, merge states, "
-        "or average over draws from msb.sample."
+        "or call infer.msb_posterior, which takes any sample size."
     )
 
 
