@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-__all__ = ["clusters", "measures", "num_clusters"]
+__all__ = ["clusters", "measures", "num_clusters", "smoothed"]
 
 _MARKERS = "o^sDvP"
 _MOST_IN_LEGEND = 10
@@ -58,6 +58,24 @@ def measures(ax: Axes, draws: ArrayLike, states: ArrayLike) -> Axes:
     ax.plot(states, draws.mean(0), "o-", color="0.2", label="mean of draws")
     ax.set(xlabel="state", ylabel="mass", ylim=(0, None))
     ax.legend(fontsize="small")
+    return ax
+
+
+def smoothed(ax: Axes, counts: ArrayLike, draws: ArrayLike, states: ArrayLike) -> Axes:
+    """Counts at evenly spaced states, under the mean and the central 90% of posterior draws."""
+    counts, draws, states = np.asarray(counts), np.asarray(draws), np.asarray(states)
+    total = max(counts.sum(), 1)
+    width = (states[1] - states[0]) * (0.85 if len(states) <= 100 else 1)
+    ax.bar(states, np.divide(counts, total), width, color="0.82", lw=0, label="counts")
+    low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+    ax.fill_between(states, low, high, color="C0", alpha=0.3, lw=0, label="90% interval")
+    style = {"marker": "o", "ms": 3} if len(states) <= 100 else {"lw": 0.8}
+    ax.plot(states, draws.mean(0), color="C0", label="estimate", **style)
+    right = ax.secondary_yaxis("right", functions=(lambda p: p * total, lambda n: n / total))
+    right.set_ylabel("count")
+    right.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(ylabel="probability", ylim=(0, None))
+    ax.legend(fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     return ax
 
 

@@ -36,10 +36,27 @@ def _whole_number(text: str) -> int:
     return int(text)
 
 
+def _positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = 0
+    if not 0 < number < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return number
+
+
 def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument("--seed", type=_whole_number, default=0, help="the random seed (default 0)")
     shared.add_argument("--force", action="store_true", help="replace earlier results in DIR")
+    reading = argparse.ArgumentParser(add_help=False, parents=[shared])
+    reading.add_argument("file", type=Path, metavar="FILE.csv")
+    reading.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the table starts with column names",
+    )
 
     parser = argparse.ArgumentParser(prog="msb-jax", description="Bayesian nonparametrics in JAX.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -52,8 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     about = "cluster the rows of a table with a Dirichlet-process mixture"
-    cluster = commands.add_parser("cluster", parents=[shared], help=about, description=about)
-    cluster.add_argument("file", type=Path, metavar="FILE.csv")
+    cluster = commands.add_parser("cluster", parents=[reading], help=about, description=about)
     cluster.add_argument(
         "--out",
         type=Path,
@@ -68,14 +84,26 @@ def _parser() -> argparse.ArgumentParser:
         help="the columns to use (default: every measurement)",
     )
     cluster.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether the table starts with column names",
-    )
-    cluster.add_argument(
         "--sweeps",
         type=_whole_number,
         metavar="N",
         help="run N warm-up and N kept sweeps (default: automatic)",
+    )
+
+    about = "estimate the probabilities of ordered or cyclic categories, with credible intervals"
+    smooth = commands.add_parser("smooth", parents=[reading], help=about, description=about)
+    smooth.add_argument("--column", metavar="NAME", required=True, help="numbers or dates")
+    smooth.add_argument("--counts", metavar="COLUMN", help="how often each row's value was seen")
+    for name, about in {
+        "period": "the values are cyclic, and P is the same as 0",
+        "width": "put the values in bins of this width (default: their own spacing)",
+        "rate": "the prior's rate; higher is smoother (default: learned)",
+    }.items():
+        smooth.add_argument(f"--{name}", type=_positive_number, metavar=name[0].upper(), help=about)
+    smooth.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="for probabilities.csv, summary.json and smoothed.png (default: a new folder)",
     )
     return parser

@@ -1,4 +1,4 @@
-"""Which columns of a table are measurements to cluster on."""
+"""Finding the columns of a table: by name, or as the measurements to cluster on."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,8 @@ def measurements(
             "tabs or bars."
         )
     mark = decimal_mark(used, separator)
-    return pd.concat([to_numbers(cells, mark) for cells in used], axis=1), left_out
+    remedy = ". Correct it, or use --columns"
+    return pd.concat([to_numbers(cells, mark, remedy) for cells in used], axis=1), left_out
 
 
 def _reason_to_leave_out(cells: pd.Series, place: int) -> str | None:
@@ -56,18 +57,20 @@ def _reason_to_leave_out(cells: pd.Series, place: int) -> str | None:
 
 def _find(wanted: Sequence[str], names: list[str]) -> set[int]:
     """The places of the wanted names, which may be joined by commas and in any letter case."""
-    places = set()
-    for name in (
-        part.strip() for item in wanted for part in ([item] if item in names else item.split(","))
-    ):
-        exact = [place for place, other in enumerate(names) if other == name]
-        matches = exact or [
-            p for p, other in enumerate(names) if other.casefold() == name.casefold()
-        ]
-        if len(matches) != 1:
-            fault = "more than one column" if matches else "no column"
-            raise ValueError(
-                f"There is {fault} named {name!r}. The columns are {', '.join(map(repr, names))}."
-            )
-        places.update(matches)
-    return places
+    return {
+        find_column(part, names)
+        for item in wanted
+        for part in ([item] if item in names else item.split(","))
+    }
+
+
+def find_column(name: str, names: list[str]) -> int:
+    name = name.strip()
+    exact = [place for place, other in enumerate(names) if other == name]
+    matches = exact or [p for p, other in enumerate(names) if other.casefold() == name.casefold()]
+    if len(matches) != 1:
+        fault = "more than one column" if matches else "no column"
+        raise ValueError(
+            f"There is {fault} named {name!r}. The columns are {', '.join(map(repr, names))}."
+        )
+    return matches[0]

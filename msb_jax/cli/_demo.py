@@ -1,6 +1,5 @@
 """``msb-jax demo``: a tour that needs no file and no network."""
 
-import itertools
 import sys
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 from msb_jax import datasets, generators, msb, plots
-from msb_jax.cli._output import results
+from msb_jax.cli._output import results, unused_folder
 from msb_jax.cli._report import describe_fit
 from msb_jax.estimators import DPMixture
 
@@ -22,7 +21,7 @@ _NUM_DRAWS = 200_000
 
 
 def run(out: Path | None, seed: int, force: bool) -> None:
-    out = out or _unused_folder()
+    out = out or unused_folder("msb-jax-demo")
     with results(out, ["demo.png"], force=force) as folder:
         figure = Figure(figsize=(14, 4.2), layout="constrained")
         left, middle, right = figure.subplots(1, 3, width_ratios=[4, 3, 4])
@@ -30,11 +29,6 @@ def run(out: Path | None, seed: int, force: bool) -> None:
         _dice(seed, right)
         figure.savefig(folder / "demo.png", dpi=100)
     print(f"\nWrote {out / 'demo.png'}")
-
-
-def _unused_folder() -> Path:
-    folders = (Path(f"msb-jax-demo-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
 
 
 def _penguins(seed: int, clusters_axis: Axes, count_axis: Axes) -> None:

@@ -1,9 +1,15 @@
 """Result files, which never replace an input or appear half written."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def unused_folder(stem: str) -> Path:
+    folders = (Path(f"{stem}-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from msb_jax.inference.msb.visits import LOWEST_LEVEL
 
 PARTICLES_AT_ONCE = 33 * NUM_RUNS  # and for each unit of effort
 DRAWS_AT_ONCE = 112
-_STAGE_RATIO = 0.8
+# The share of the observations that a stage leaves. Visits are the less well guided.
+_LEFT_BY_VISITS, _LEFT_BY_LEVELS = 0.9, 0.8
 _MAX_TABLE_BYTES = 2e8
 _MAX_RECORD_BYTES = 1e9
 
@@ -29,7 +30,7 @@ class Plan:
         self._visit_cost = 1e-9 * (140 + 8 * degree + size**2 / 500)
         self._jump_cost = 1e-9 * (30 + 4 * degree)
         # Visits while the level falls by a factor of e, waiting for slower lanes included.
-        self._visit_rate = 1.3 * self.jump_rate + 4 * STEPS
+        self._visit_rate = 1.3 * self.jump_rate + 6 * STEPS
         cheapest = self._visit_rate * self._visit_cost / self._level_cost
         fitting = _MAX_TABLE_BYTES / 8 / size**2
         self.switch = int(min(self.total, max(min(cheapest, fitting), LOWEST_LEVEL)))
@@ -40,7 +41,10 @@ class Plan:
         """The observations left before and after each stage."""
         top = self.total
         while top:
-            floor = max(int(top * _STAGE_RATIO), self.switch if top > self.switch else 0)
+            if top > self.switch:
+                floor = max(int(top * _LEFT_BY_VISITS), self.switch)
+            else:
+                floor = int(top * _LEFT_BY_LEVELS)
             yield top, floor
             top = floor
 
