@@ -13,6 +13,7 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import tables
 import telegraph
 from numpyro.infer import MCMC, NUTS, init_to_value
 
@@ -32,9 +33,9 @@ def model(counts):
 
 def read(options):
     if options.column is not None:
-        counts = telegraph.read_column(options.file, options.column)
+        counts = tables.read_column(options.file, options.column)
     else:
-        genes = telegraph.read_genes(options.file)
+        genes = tables.read_rows(options.file)
         if (found := (genes.index == options.row).sum()) != 1:
             raise ValueError(f"{options.file} has {found} rows named {options.row!r}.")
         counts = genes.loc[options.row]

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
+import tables
 import telegraph
 
 # A point is the logarithm of (kon, koff, ksyn). The bounds are those of Larsson et al. (2019).
@@ -118,7 +119,7 @@ def main(arguments=None):
         print("Simulated: 2,000 genes in 100 cells.")
     else:
         try:
-            genes = telegraph.read_genes(options.file)
+            genes = tables.read_rows(options.file).rename_axis("gene")
         except (OSError, ValueError) as error:
             parser.error(str(error))
 

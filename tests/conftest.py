@@ -1,3 +1,5 @@
+import importlib
+
 import jax
 import pytest
 
@@ -12,6 +14,13 @@ def dtype(request):
     """Runs a test once in each of JAX's default precisions."""
     with jax.enable_x64(request.param == "float64"):
         yield request.param
+
+
+@pytest.fixture
+def load(monkeypatch, pytestconfig):
+    """Imports a program from models/."""
+    monkeypatch.syspath_prepend(pytestconfig.rootpath / "models")
+    return importlib.import_module
 
 
 @pytest.fixture

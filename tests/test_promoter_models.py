@@ -1,6 +1,5 @@
 """The promoter models and their experiment, run as a user would run them."""
 
-import importlib
 import os
 import re
 import runpy
@@ -15,12 +14,6 @@ from tests.promoters import beta_poisson
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-
-
-@pytest.fixture
-def load(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "models")
-    return importlib.import_module
 
 
 def test_nuts_recovers_one_gene(load, tmp_path):

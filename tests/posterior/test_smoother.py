@@ -1,0 +1,129 @@
+import jax
+import numpy as np
+import pytest
+from scipy import special
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from msb_jax import MSBSmoother, generators, msb
+from tests.exact import assert_mean
+from tests.posterior.test_msb_posterior import BOUND, lattice
+
+COUNTS = np.array([14, 9, 1])
+MEAN = np.array([0.5, 0.2, 0.3])
+
+
+def over_roughness(log_moments_at, counts):
+    """The evidence and the weights of a fine grid, under the half-Cauchy prior."""
+    grid, step = np.linspace(-10, 8, 181, retstep=True)
+    log_joint = log_moments_at(np.exp(grid), counts) - np.log(np.pi * np.cosh(grid) / step)
+    return special.logsumexp(log_joint), special.softmax(log_joint), np.exp(grid)
+
+
+@pytest.mark.slow
+def test_a_learned_rate_matches_the_lattice_integrated_over_rates():
+    line = np.eye(3, k=1) + np.eye(3, k=-1)
+    unit = np.array(generators.from_graph(line, 1.0, stationary=MEAN), float)
+    kemeny = (1 / np.sort(np.linalg.eigvals(-unit).real)[1:]).sum()
+
+    def with_graph(roughness, counts):
+        with jax.enable_x64(True):
+            return np.array(msb.log_moment(unit * kemeny / roughness[:, None, None] ** 2, counts))
+
+    def without(roughness, counts):
+        each = 2 / roughness[:, None] ** 2 * MEAN
+        rising = special.gammaln(each + counts) - special.gammaln(each)
+        return rising.sum(1) - special.gammaln(24 + each.sum(1)) + special.gammaln(each.sum(1))
+
+    log_evidence, weights, roughness = over_roughness(with_graph, COUNTS)
+
+    def moments(power):
+        rows = COUNTS + power * np.eye(3)
+        return np.exp([over_roughness(with_graph, row)[0] - log_evidence for row in rows])
+
+    fit = MSBSmoother(prior_mean=10 * MEAN, num_draws=8000).fit(COUNTS)
+    assert fit.converged_
+    # The ends of the grid leave out about a thousandth of the weight.
+    slack = BOUND * fit.log_evidence_error_ + 2e-3
+    assert fit.log_evidence_ == pytest.approx(log_evidence, abs=slack)
+    log_factor = log_evidence - over_roughness(without, COUNTS)[0]
+    assert fit.log_bayes_factor_ == pytest.approx(log_factor, abs=slack)
+    assert np.all(np.abs(fit.probabilities_ - moments(1)) < BOUND * fit.probabilities_error_)
+    assert_mean((fit.draws_ - moments(1)) ** 2, moments(2) - moments(1) ** 2)
+    above = weights.cumsum() - weights / 2
+    ends = np.exp(np.interp([0.9, 0.5, 0.1], above, np.log(kemeny / roughness**2)))
+    np.testing.assert_allclose(np.sort([fit.rate_, *fit.rate_interval(0.8)]), ends, rtol=0.05)
+
+
+def test_a_given_rate_on_a_directed_graph():
+    graph = np.array([[0, 2, 0], [0.3, 0, 1.5], [1, 0.2, 0]])
+    fit = MSBSmoother(graph, rate=4.0).fit(COUNTS)
+    log_moment, mean, _ = lattice(generators.from_rates(4 * graph), COUNTS)
+    assert fit.log_evidence_ == pytest.approx(log_moment, abs=BOUND * fit.log_evidence_error_)
+    assert np.all(np.abs(fit.probabilities_ - mean) < BOUND * fit.probabilities_error_)
+    assert fit.rate_ == 4
+    low, high = fit.interval(0.5)
+    np.testing.assert_allclose(((low < fit.draws_) & (fit.draws_ < high)).mean(0), 0.5, atol=0.002)
+    np.testing.assert_array_equal(clone(fit).fit(COUNTS).draws_, fit.draws_)
+
+
+def test_graphs_link_the_right_cells():
+    def raised(graph, counts):
+        """The cells that a high rate lifts above the prior mean."""
+        fit = MSBSmoother(graph, rate=1e5, num_draws=20_000).fit(counts)
+        assert fit.probabilities_.shape == fit.draws_.shape[1:] == np.shape(counts)
+        return (fit.probabilities_ > 1 / np.size(counts)).astype(int).tolist()
+
+    assert raised("path", [30_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 0]
+    assert raised("cycle", [30_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 1]
+    assert raised("grid", [[30_000, 0, 0], [0, 0, 0]]) == [[1, 0, 0], [1, 0, 0]]
+
+
+def test_no_counts_give_the_prior():
+    fit = MSBSmoother(prior_mean=MEAN).fit([0, 0, 0])
+    assert np.all(np.abs(fit.probabilities_ - MEAN) < BOUND * fit.probabilities_error_)
+    np.testing.assert_allclose([fit.log_evidence_, fit.log_bayes_factor_], 0, atol=2e-3)
+
+
+def test_millions_of_counts_recover_a_high_rate():
+    size, rate = 100, 20_000.0
+    rng = np.random.default_rng(0)
+    with jax.enable_x64(True):
+        covariance = np.array(msb.covariance(generators.cycle(size, rate)))
+    truth = rng.multivariate_normal(np.full(size, 1 / size), covariance, method="eigh")
+    fit = MSBSmoother("cycle").fit(rng.multinomial(3_000_000, truth / truth.sum()))
+    assert fit.methods_ == {"normal": pytest.approx(1)}
+    low, high = fit.rate_interval(0.999)
+    assert rate / 3 < low < rate < high < 3 * rate
+    assert fit.log_bayes_factor_ > 20
+    low, high = fit.interval(0.9)
+    assert 0.75 < np.mean((low < truth) & (truth < high)) < 0.99
+
+
+@pytest.mark.parametrize(
+    ("options", "counts", "message"),
+    [
+        ({}, [1, -1, 2], r"counts\[1\] is -1"),
+        ({"graph": "grid"}, [[1, 2], [0.5, 1]], r"counts\[1, 0\] is 0.5"),
+        ({}, [1, 2, np.nan], r"counts\[2\] is nan"),
+        ({}, [4], "at least two categories"),
+        ({}, np.ones(1001), "the limit is 1,000"),
+        ({}, [[1, 2], [3, 4]], "try 'grid'"),
+        ({"graph": "ring"}, COUNTS, "graph must be"),
+        ({"graph": np.ones((2, 2))}, COUNTS, "counts has 3 entries"),
+        ({"graph": [[0, 1, 0], [1, 0, 0], [0, 0, 0]]}, COUNTS, "graph is not irreducible"),
+        ({"prior_mean": [1, 0, 1]}, COUNTS, r"prior_mean\[1\] is 0"),
+        ({"prior_mean": [1, 1]}, COUNTS, "prior_mean has the shape"),
+        ({"rate": -1}, COUNTS, "rate must be positive"),
+    ],
+)
+def test_bad_input_is_named(options, counts, message):
+    with pytest.raises(ValueError, match=message):
+        MSBSmoother(**options).fit(counts)
+
+
+def test_intervals_need_a_fit_and_a_probability():
+    with pytest.raises(NotFittedError):
+        MSBSmoother().interval()
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        MSBSmoother(rate=1.0).fit([1, 2]).interval(90)
