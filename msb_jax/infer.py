@@ -2,6 +2,7 @@
 
 from msb_jax.distributions._gem_reparam import GEMReparam
 from msb_jax.inference.crp_fit import CRPFit, fit_crp
-from msb_jax.inference.msb.posterior import MSBPosterior, msb_posterior
+from msb_jax.inference.msb.estimates import MSBPosterior
+from msb_jax.inference.msb.posterior import msb_posterior
 
 __all__ = ["CRPFit", "GEMReparam", "MSBPosterior", "fit_crp", "msb_posterior"]

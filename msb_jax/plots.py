@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -63,15 +64,17 @@ def measures(ax: Axes, draws: ArrayLike, states: ArrayLike) -> Axes:
 
 def smoothed(ax: Axes, counts: ArrayLike, draws: ArrayLike, states: ArrayLike) -> Axes:
     """Counts at evenly spaced states, under the mean and the central 90% of posterior draws."""
-    counts, draws, states = np.asarray(counts), np.asarray(draws), np.asarray(states)
-    total = max(counts.sum(), 1)
-    width = (states[1] - states[0]) * (0.85 if len(states) <= 100 else 1)
+    draws, states = np.asarray(draws), np.asarray(states)
+    total, is_short = max(np.sum(counts), 1), len(states) <= 100
+    width = np.diff(states)[0] * (0.85 if is_short else 1)
     ax.bar(states, np.divide(counts, total), width, color="0.82", lw=0, label="counts")
     low, high = np.quantile(draws, [0.05, 0.95], axis=0)
     ax.fill_between(states, low, high, color="C0", alpha=0.3, lw=0, label="90% interval")
-    style = {"marker": "o", "ms": 3} if len(states) <= 100 else {"lw": 0.8}
-    ax.plot(states, draws.mean(0), color="C0", label="estimate", **style)
-    right = ax.secondary_yaxis("right", functions=(lambda p: p * total, lambda n: n / total))
+    style = ".-" if is_short else "-"
+    ax.plot(states, draws.mean(0), style, color="C0", lw=1.5 if is_short else 0.8, label="estimate")
+    right = ax.secondary_yaxis(
+        "right", functions=(partial(np.multiply, total), partial(np.multiply, 1 / total))
+    )
     right.set_ylabel("count")
     right.yaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(ylabel="probability", ylim=(0, None))

@@ -55,7 +55,7 @@ def test_the_smoothing_model_keeps_unseen_values(load, tmp_path):
 @pytest.mark.parametrize("name", ["approximation", "calibration", "smoothing"])
 def test_an_experiment_prints_its_table(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name, "--quick"])
-    runpy.run_path(ROOT / f"experiments/{name}.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/experiments/{name}.py", run_name="__main__")
     header, _, row = capsys.readouterr().out.splitlines()
     assert header.count("|") == row.count("|")
     assert "±" in row

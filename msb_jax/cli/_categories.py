@@ -10,7 +10,7 @@ from msb_jax.inference.msb.limits import MAX_STATES
 
 _MOST_UNASKED = 400  # more categories than this are binned, unless the file has binned them
 _USUAL_BINS = 40
-_ODDS_AGAINST_CHANCE = 100
+_ODDS_AGAINST_CHANCE = 64
 _SLACK = 0.02  # of a step, for steps such as 1/3 that a file must round
 
 
@@ -27,7 +27,7 @@ def categorise(
     """Use the values' own spacing if it makes few enough categories, and bins if not."""
     numbers = values.to_numpy()
     if width is None:
-        step = _spacing(np.unique(numbers), period, MAX_STATES if is_counted else _MOST_UNASKED)
+        step = _spacing(numbers, period, MAX_STATES if is_counted else _MOST_UNASKED, is_counted)
         if step is not None:
             return _points(numbers, period, step)
         if is_counted:
@@ -39,7 +39,10 @@ def categorise(
     return _bins(numbers, period, width)
 
 
-def _spacing(distinct: np.ndarray, period: float | None, most: int) -> float | None:
+def _spacing(
+    numbers: np.ndarray, period: float | None, most: int, is_counted: bool = False
+) -> float | None:
+    distinct = np.unique(numbers)
     offsets = distinct - distinct[0]
     if period:
         offsets = np.append(offsets % period, period)
@@ -48,9 +51,13 @@ def _spacing(distinct: np.ndarray, period: float | None, most: int) -> float | N
         raise ValueError(f"Every value is {distinct[0]:g}, so there is nothing to smooth.")
     if unit := _last_digit(np.append(distinct, period or 0)):
         whole = np.unique(np.rint(offsets / unit).astype(int))
+        gaps = np.diff(whole)
+        if len(gaps) >= 5 and gaps.min() >= 5 and np.ptp(gaps) == 1 and len(gaps) <= most:
+            return extent / len(gaps)  # as with compass points in whole degrees
         # A common factor counts only if it is no coincidence: 1, 3 and 5 leave room for 2 and 4.
         factor = int(np.gcd.reduce(whole))
-        is_meant = factor ** min(len(whole) - 1 - bool(period), 10) >= _ODDS_AGAINST_CHANCE
+        trials = min(2 * (len(gaps) - bool(period)), 10 if is_counted else len(numbers) - 1, 10)
+        is_meant = factor**trials >= _ODDS_AGAINST_CHANCE
         if extent / unit <= most and not is_meant:
             return unit
         if extent / unit / factor <= most:
@@ -64,9 +71,10 @@ def _spacing(distinct: np.ndarray, period: float | None, most: int) -> float | N
 
 def _last_digit(numbers: np.ndarray) -> float | None:
     """The power of ten, from 1 down, of which all are multiples."""
-    for digits in range(10):
+    for digits in range(16):
         scaled = numbers * 10**digits
-        if np.abs(scaled).max() < 1e15 and np.allclose(scaled, np.rint(scaled), 1e-14, 1e-9):
+        largest = np.abs(scaled).max()
+        if largest < 1e13 and np.allclose(scaled, np.rint(scaled), 0, 1e-14 * largest):
             return 10.0**-digits
     return None
 
@@ -98,7 +106,7 @@ def _bins(numbers: np.ndarray, period: float | None, width: float) -> Categories
 def _usual_width(values: pd.Series, period: float | None) -> float:
     """A round width that holds equally many of the values that the file could have recorded."""
     distinct = np.unique(values)
-    step = _spacing(distinct, period, 10**6)
+    step = _spacing(values.to_numpy(), period, 10**6)
     if period:
         steps = round(period / step) if step else 0
         fitting = [size for size in (36, 24, 48, 40, *range(20, 100)) if steps % size == 0]
@@ -106,7 +114,8 @@ def _usual_width(values: pd.Series, period: float | None) -> float:
     rough, unit = np.ptp(distinct) / _USUAL_BINS, step or 1.0
     power = unit * 10.0 ** math.floor(math.log10(rough / unit))
     width = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    if np.ptp(np.quantile(distinct, [0.2, 0.8])) < width:
+    is_crowded = np.ptp(np.quantile(distinct, [0.2, 0.8])) < width
+    if is_crowded and np.diff(distinct).max() > np.ptp(distinct) / 2:
         line = (values - values.median()).abs().idxmax()
         raise ValueError(
             f"{values[line]:g} on line {line}, in column {values.name!r}, is so far from the "

@@ -24,7 +24,7 @@ _DATE = r"\d{4}-\d\d-\d\d"
 class Observations(NamedTuple):
     values: pd.Series  # by line number
     counts: pd.Series | None
-    first_day: pd.Timestamp | None  # for dates, the one from which the values count days
+    origin: pd.Period | None  # for dates, the day or month from which the values count
     missing: list[int]  # the lines that have no value
 
 
@@ -49,22 +49,22 @@ def read_observations(
             "Use plain numbers, or dates written as 2024-12-31."
         )
     mark = decimal_mark([cells, *others], separator)
-    values, first_day = _days(cells) if are_dates else (to_numbers(cells, mark), None)
-    return Observations(values, _counts(others[0], mark) if others else None, first_day, missing)
+    values, origin = _dates(cells) if are_dates else (to_numbers(cells, mark), None)
+    return Observations(values, _counts(others[0], mark) if others else None, origin, missing)
 
 
-def _days(cells: pd.Series) -> tuple[pd.Series, pd.Timestamp]:
+def _dates(cells: pd.Series) -> tuple[pd.Series, pd.Period]:
+    """Days since the first date, or months if all fall on one day of their months."""
     dates = pd.to_datetime(cells, format="%Y-%m-%d", errors="coerce")
     require_cells(cells, dates.notna(), "is not a date written as 2024-12-31")
-    return (dates - dates.min()).dt.days.astype(float), dates.min()
+    are_months = dates.dt.day.nunique() == 1 or dates.dt.is_month_end.all()
+    periods = dates.dt.to_period("M" if are_months else "D")
+    return (periods.astype("int64") - periods.min().ordinal).astype(float), periods.min()
 
 
 def _counts(cells: pd.Series, mark: str) -> pd.Series:
     require_cells(cells, ~cells.map(is_missing), "is a missing count. Write 0 if none was seen")
-    if not cells.str.fullmatch(r"\d+[.,]000").all():
-        require_cells(
-            cells, ~cells.str.fullmatch(GROUPED), "has a separator. Write only its digits"
-        )
+    require_cells(cells, ~cells.str.fullmatch(GROUPED), "has a separator. Write only its digits")
     counts = to_numbers(cells, mark)
     require_cells(cells, is_count(counts), "is not a count: whole and not negative")
     require_cells(cells, counts <= MAX_TOTAL_COUNT, f"is above the limit of {MAX_TOTAL_COUNT:.0e}")

@@ -33,27 +33,25 @@ def run(
     seed: int,
     force: bool,
 ) -> None:
-    values, weights, first_day, missing = read_observations(file, header, column, counts)
+    values, weights, origin, missing = read_observations(file, header, column, counts)
+    unit = "" if origin is None else {"M": " months", "D": " days"}[origin.freqstr]
+    if unit and width and width % 1:
+        raise ValueError(f"--width must be a whole number of{unit}.")
     categories = categorise(values, period, width, is_counted=counts is not None)
     totals = np.bincount(categories.members, weights, len(categories.values)).astype(int)
-    table = _label(categories, first_day).assign(count=totals)
+    table = _label(categories, origin).assign(count=totals)
     out = out or unused_folder("msb-jax-smooth")
     with results(out, _FILES, force=force, source=file) as folder:
         kind = "bins" if categories.are_bins else "categories"
         print(
             f"{values.name}: {totals.sum():,} observations in {len(totals)} {kind}, "
-            f"{categories.step:g} apart on a {'cycle' if period else 'line'}, "
+            f"{categories.step:g}{unit} apart on a {'cycle' if period else 'line'}, "
             f"on the {jax.default_backend().upper()}",
             flush=True,
         )
         if missing:
             print(f"Lines left out, as they have no value: {abridge(missing)}", flush=True)
-        if period and first_day is None and (outside := values[values.abs() > period]).size:
-            warnings.warn(
-                f"Values beyond one period were wrapped: {outside.size:,} in all, of which the "
-                f"first is {outside.iloc[0]:g}, on line {outside.index[0]}.",
-                stacklevel=1,
-            )
+        _warn_of_surprises(values, totals, period if origin is None else None)
         fit = MSBSmoother("cycle" if period else "path", rate, seed).fit(totals)
         low, high = fit.interval(0.9)
         table = table.assign(probability=fit.probabilities_, lower_90=low, upper_90=high)
@@ -64,7 +62,8 @@ def run(
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
 
         figure = Figure(figsize=(9, 4.5), layout="constrained")
-        centres = _as_read(categories.values + categories.are_bins * categories.step / 2, first_day)
+        centres = _as_read(categories.values + categories.are_bins * categories.step / 2, origin)
+        centres = centres if origin is None else centres.to_timestamp()
         axis = plots.smoothed(figure.subplots(), totals, fit.draws_, centres)
         axis.set_xlabel(str(values.name), parse_math=False)
         figure.savefig(folder / "smoothed.png", dpi=130)
@@ -75,18 +74,34 @@ def run(
     print(f"Wrote {', '.join(_FILES)} to {out}")
 
 
-def _label(categories: Categories, first_day: Any) -> pd.DataFrame:
+def _warn_of_surprises(values: pd.Series, totals: np.ndarray, period: float | None) -> None:
+    if period and (outside := values[values.abs() > period]).size:
+        warnings.warn(
+            f"Values beyond one period were wrapped: {outside.size:,} in all, of which the "
+            f"first is {outside.iloc[0]:g}, on line {outside.index[0]}.",
+            stacklevel=1,
+        )
+    if (totals == 0).mean() > 0.6 and totals.sum() > 10 * len(totals):
+        warnings.warn(
+            f"{(totals == 0).sum()} of the {len(totals)} categories never occur. If they cannot, "
+            "pass --width, or number the real categories 1, 2, 3, ...",
+            stacklevel=1,
+        )
+
+
+def _label(categories: Categories, origin: Any) -> pd.DataFrame:
     starts = categories.values
     if not categories.are_bins:
-        return pd.DataFrame({"value": _as_read(starts, first_day)})
+        return pd.DataFrame({"value": _as_read(starts, origin)})
     ends = np.append(starts[1:], float(f"{starts[-1] + categories.step:.15g}"))
-    return pd.DataFrame({"from": _as_read(starts, first_day), "below": _as_read(ends, first_day)})
+    return pd.DataFrame({"from": _as_read(starts, origin), "below": _as_read(ends, origin)})
 
 
-def _as_read(values: np.ndarray, first_day: Any) -> Any:
+def _as_read(values: np.ndarray, origin: Any) -> Any:
     """Dates, whole numbers or fractions."""
-    if first_day is not None:
-        return (first_day + pd.to_timedelta(values, unit="D")).to_numpy()
+    if origin is not None:
+        ordinals = origin.ordinal + np.floor(values + 0.5).astype(int)
+        return pd.PeriodIndex.from_ordinals(ordinals, freq=origin.freq)
     return values.astype(int) if np.all((values % 1 == 0) & (abs(values) < 1e15)) else values
 
 

@@ -13,8 +13,9 @@ from msb_jax import generators
 from msb_jax._core import checks
 from msb_jax._core.connectivity import require_irreducible
 from msb_jax.inference.msb import limits
+from msb_jax.inference.msb.posterior import solve
 from msb_jax.inference.msb.prior import Prior
-from msb_jax.inference.msb.rate import dirichlet_log_evidence, fix_rate, learn_rate
+from msb_jax.inference.msb.rate import RatePosterior, dirichlet_log_evidence, learn_rate
 
 
 class MSBSmoother(BaseEstimator):
@@ -27,6 +28,7 @@ class MSBSmoother(BaseEstimator):
             an array of counts with any number of axes, or a connected adjacency matrix.
         rate: the rate along an edge; higher is smoother, and closer to the prior mean. By
             default it is learned, and averaged over.
+        random_state: a seed, or anything else that ``numpy.random.default_rng`` takes.
         prior_mean: positive weights in the shape of the counts. By default they are equal (on a
             directed graph, the walk's stationary law).
         num_draws, tol, budget: as for `infer.msb_posterior`.
@@ -42,8 +44,8 @@ class MSBSmoother(BaseEstimator):
         converged_: whether the errors are within the tolerance. If not, fit warns.
 
     >>> fit = MSBSmoother(rate=1.0).fit([3, 1])
-    >>> print(fit.probabilities_.round(1))
-    [0.7 0.3]
+    >>> print(fit.probabilities_)
+    [0.6667 0.3333]
     """
 
     def __init__(
@@ -72,24 +74,25 @@ class MSBSmoother(BaseEstimator):
         unit = Prior(self._unit_generator(shape))
         counts = limits.counts(counts.ravel(), unit.num_states)
         options = limits.options(self.num_draws, self.tol, self.budget, unit.num_states)
-        rng = np.random.default_rng(self.random_state)
+        rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
         if self.rate is None:
-            pooled, self._rate = learn_rate(rng, unit, counts, *options)
+            found, self._rate = learn_rate(rng, unit, counts, *options)
         else:
-            checks.require("rate", self.rate, checks.is_positive, "positive and finite")
-            pooled, self._rate = fix_rate(rng, unit, float(self.rate), counts, *options)
+            rate = float(self.rate)
+            checks.require("rate", rate, lambda r: (r >= 1e-30) & (r <= 1e30), "from 1e-30 to 1e30")
+            found = solve(rng, unit.scaled(rate), counts, *options)
+            self._rate = RatePosterior(np.array([rate]), np.zeros(1), [found.method])
 
-        self.probabilities_ = pooled.mean.reshape(shape)
-        self.probabilities_error_ = pooled.mean_error.reshape(shape)
-        self.draws_ = pooled.draws.reshape(-1, *shape)
+        self.probabilities_ = found.mean.reshape(shape)
+        self.probabilities_error_ = found.mean_error.reshape(shape)
+        self.draws_ = found.draws.reshape(-1, *shape)
         self.rate_ = float(self._rate.quantile(np.array(0.5)))
-        self.log_evidence_, self.log_evidence_error_ = pooled.log_moment, pooled.log_moment_error
-        self.log_bayes_factor_ = pooled.log_moment - dirichlet_log_evidence(unit.law, counts)
+        self.log_evidence_, self.log_evidence_error_ = found.log_moment, found.log_moment_error
+        self.log_bayes_factor_ = found.log_moment - dirichlet_log_evidence(unit.law, counts)
         self.methods_ = self._rate.weights_by_method()
-        shortfall = pooled.shortfall(self.tol)
-        self.converged_ = not shortfall
-        if shortfall:
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=2)
+        self.converged_ = found.converged
+        if found.shortfall:
+            warnings.warn(found.shortfall, ConvergenceWarning, stacklevel=2)
         return self
 
     def interval(self, level: float = 0.9) -> np.ndarray:

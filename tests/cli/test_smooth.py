@@ -13,6 +13,10 @@ from msb_jax.cli._categories import categorise
     ("values", "period", "width", "labels", "members"),
     [
         ([1, 5, 3], None, None, range(1, 6), [0, 4, 2]),
+        ([0, 2, 4, 6] * 2, None, None, [0, 2, 4, 6], [0, 1, 2, 3] * 2),
+        ([1, 3, 5] * 9, None, None, range(1, 6), [0, 2, 4] * 9),
+        ([1e-10, 3e-10, 4e-10], None, None, np.arange(1, 5) * 1e-10, [0, 2, 3]),
+        (np.rint(np.arange(16) * 22.5), 360, None, np.arange(16) * 22.5, list(range(16))),
         ([-20, 0, 10, 40], None, None, range(-20, 50, 10), [0, 2, 3, 6]),
         ([0.1, 0.4, 0.3], None, None, [0.1, 0.2, 0.3, 0.4], [0, 3, 2]),
         ([0, 360, 350, 20], 360, None, range(0, 360, 10), [0, 0, 35, 2]),
@@ -30,7 +34,7 @@ from msb_jax.cli._categories import categorise
 )
 def test_categories(values, period, width, labels, members):
     found = categorise(pd.Series(values, dtype=float), period, width, is_counted=False)
-    np.testing.assert_allclose(found.values, labels, atol=1e-6)
+    np.testing.assert_allclose(found.values, labels, rtol=1e-6)
     assert found.members.tolist() == members
 
 
@@ -49,6 +53,13 @@ def smooth(tmp_path, text, arguments):
             [3],
         ),
         ("Seen\n\nx;n\n1,5;2\n1,7;1\n;\n1,5;1\n", "--column x --counts N", [1.5, 1.6, 1.7], []),
+        (
+            "month,n\n2024-02-29,1\n2023-12-31,3\n",
+            "--column month --counts n",
+            ["2023-12", "2024-01", "2024-02"],
+            [],
+        ),
+        ("x,n\n5,3\n10,0\n15,1\n", "--column x --counts n", [5, 10, 15], []),
         (
             "day,n\n2024-03-01,1\n2024-02-28,3\n",
             "--column day --counts n",
@@ -89,7 +100,7 @@ def test_the_default_learns_the_rate_and_makes_a_folder(tmp_path, monkeypatch, c
         ("1,2\n2,-1", "--counts n", "'-1' on line 3, in column 'n', is not a count"),
         ("1,2\n2,0.5", "--counts n", "'0.5' on line 3"),
         ("1,2\n2,NaN\n3,1", "--counts n", "'NaN' on line 3, in column 'n', is a missing count"),
-        ("1,2\n2,1.000", "--counts n", "has a separator"),
+        ("1,2.000\n2,1.000", "--counts n", "has a separator"),
         ("1,2\n2,1\nTotal,3", "--counts n", "'Total' on line 4"),
         ("1,2\n2,1\n7001,3", "--counts n", "do not fall on 1,000 or fewer even steps"),
         ("1,2\n2,1", "--counts x", "different columns"),

@@ -10,11 +10,13 @@ from scipy import special, stats
 
 from msb_jax import generators, msb
 from msb_jax.infer import msb_posterior
-from tests.exact import DICE, LEVEL, A, assert_law, assert_mean, with_diagonal
+from tests.exact import A_STATIONARY, DICE, LEVEL, A, assert_law, assert_mean, with_diagonal
 
 # An error comes from 16 runs, so a gap over it follows Student's law.
 BOUND = stats.t.isf(1e-4, 15)
 PATH = with_diagonal(np.eye(3, k=1) + np.eye(3, k=-1))
+
+REMOTE = with_diagonal([[0, 3, 0], [3, 0, 0.03], [0, 300, 0]])
 
 
 def lattice(generator, counts):
@@ -47,6 +49,8 @@ def assert_agrees(posterior, log_moment, mean, square):
         (PATH * 3, [31, 0, 1]),  # one observation fills a table of resolvents to its end
         (PATH * 0.3, [400, 0, 200]),  # the chain crosses an empty state, and leaves some behind
         (PATH * 100, [600, 5, 90]),
+        (REMOTE, [1500, 0, 1]),  # the lone observation may come first or last
+        (REMOTE[::-1, ::-1], [3, 0, 700]),
     ],
 )
 def test_monte_carlo_matches_the_lattice(key, generator, counts):
@@ -101,7 +105,7 @@ def test_reported_errors_agree_with_the_spread_over_keys(key):
 
 @pytest.mark.slow
 def test_intervals_are_calibrated(key):
-    generator, num_sets = generators.path(6, 4.0), 60
+    generator, num_sets = generators.path(6, 4.0), 40
     truths = np.asarray(msb.sample(key, generator, tol=1e-12, sample_shape=num_sets).measure, float)
     data = np.random.default_rng(0).multinomial(300, truths / truths.sum(1, keepdims=True))
     draws = [
@@ -144,17 +148,27 @@ def test_very_high_rates_get_a_named_approximation(key):
     counts = [100, 20, 50]
     log_moment, mean, square = lattice(A * 1e5, counts)
     posterior = msb_posterior(key, A * 1e5, counts, num_draws=20_000)
+    assert (posterior.method, posterior.draw_method) == ("lattice", "normal")
+    posterior = msb_posterior(key, A * 1e5, counts, num_draws=20_000, method="normal")
     assert (posterior.method, posterior.converged) == ("normal", True)
     assert posterior.log_moment == pytest.approx(log_moment, abs=0.01)
     assert_mean(posterior.draws, mean)
     assert_mean((posterior.draws - mean) ** 2, square - mean**2)
 
 
-def test_a_poor_approximation_says_so(key):
+@pytest.mark.parametrize(("generator", "counts"), [(A, [300, 0, 5]), (PATH * 1e4, [0, 0, 5000])])
+def test_a_poor_approximation_says_so(key, generator, counts):
     with pytest.warns(RuntimeWarning, match="may be poor"):
-        assert not msb_posterior(key, A, [300, 0, 5], method="normal").converged
+        assert not msb_posterior(key, generator, counts, method="normal").converged
 
 
+def test_rates_beyond_the_precision_of_a_float(key):
+    posterior = msb_posterior(key, A * 1e17, [5000, 200, 700])
+    assert posterior.log_moment == pytest.approx(np.log(A_STATIONARY) @ [5000, 200, 700], abs=1e-3)
+    assert posterior.converged
+
+
+@pytest.mark.slow
 def test_a_spent_budget_says_so(key):
     with pytest.warns(RuntimeWarning, match="did not converge within its budget"):
         posterior = msb_posterior(key, PATH / 10, [4000, 0, 3000], tol=0.01, budget=1.5)

@@ -55,13 +55,19 @@ def test_a_learned_rate_matches_the_lattice_integrated_over_rates():
     np.testing.assert_allclose(np.sort([fit.rate_, *fit.rate_interval(0.8)]), ends, rtol=0.05)
 
 
+def test_a_count_where_the_prior_mean_is_tiny_rules_out_high_rates():
+    fit = MSBSmoother(prior_mean=[1, 1e-6, 1e-18], budget=5).fit([14, 0, 1])
+    assert fit.converged_
+    assert fit.methods_["monte_carlo"] > 0.98
+
+
 def test_a_given_rate_on_a_directed_graph():
     graph = np.array([[0, 2, 0], [0.3, 0, 1.5], [1, 0.2, 0]])
     fit = MSBSmoother(graph, rate=4.0).fit(COUNTS)
     log_moment, mean, _ = lattice(generators.from_rates(4 * graph), COUNTS)
-    assert fit.log_evidence_ == pytest.approx(log_moment, abs=BOUND * fit.log_evidence_error_)
-    assert np.all(np.abs(fit.probabilities_ - mean) < BOUND * fit.probabilities_error_)
-    assert fit.rate_ == 4
+    np.testing.assert_allclose([fit.log_evidence_, *fit.probabilities_], [log_moment, *mean], 1e-6)
+    assert_mean(fit.draws_, mean)
+    assert (fit.rate_, fit.methods_) == (4, {"lattice": 1})
     low, high = fit.interval(0.5)
     np.testing.assert_allclose(((low < fit.draws_) & (fit.draws_ < high)).mean(0), 0.5, atol=0.002)
     np.testing.assert_array_equal(clone(fit).fit(COUNTS).draws_, fit.draws_)
@@ -70,13 +76,13 @@ def test_a_given_rate_on_a_directed_graph():
 def test_graphs_link_the_right_cells():
     def raised(graph, counts):
         """The cells that a high rate lifts above the prior mean."""
-        fit = MSBSmoother(graph, rate=1e5, num_draws=20_000).fit(counts)
+        fit = MSBSmoother(graph, rate=1e6, num_draws=20_000).fit(counts)
         assert fit.probabilities_.shape == fit.draws_.shape[1:] == np.shape(counts)
         return (fit.probabilities_ > 1 / np.size(counts)).astype(int).tolist()
 
-    assert raised("path", [30_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 0]
-    assert raised("cycle", [30_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 1]
-    assert raised("grid", [[30_000, 0, 0], [0, 0, 0]]) == [[1, 0, 0], [1, 0, 0]]
+    assert raised("path", [10_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 0]
+    assert raised("cycle", [10_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 1]
+    assert raised("grid", [[10_000, 0, 0], [0, 0, 0]]) == [[1, 0, 0], [1, 0, 0]]
 
 
 def test_no_counts_give_the_prior():
@@ -114,7 +120,7 @@ def test_millions_of_counts_recover_a_high_rate():
         ({"graph": [[0, 1, 0], [1, 0, 0], [0, 0, 0]]}, COUNTS, "graph is not irreducible"),
         ({"prior_mean": [1, 0, 1]}, COUNTS, r"prior_mean\[1\] is 0"),
         ({"prior_mean": [1, 1]}, COUNTS, "prior_mean has the shape"),
-        ({"rate": -1}, COUNTS, "rate must be positive"),
+        ({"rate": -1}, COUNTS, "rate must be from"),
     ],
 )
 def test_bad_input_is_named(options, counts, message):

@@ -8,6 +8,23 @@ from scipy.special import logsumexp
 NUM_RUNS = 16
 
 
+class MSBPosterior(NamedTuple):
+    """The posterior of the measure, in float64. Errors are Monte Carlo standard errors."""
+
+    mean: np.ndarray  # (d,)
+    mean_error: np.ndarray  # (d,)
+    draws: np.ndarray  # (num_draws, d)
+    log_moment: float  # log E[prod(nu ** counts)], the evidence for the observations in order
+    log_moment_error: float
+    method: str  # "dirichlet" or "lattice" (exact), "monte_carlo", or "normal" (an approximation)
+    draw_method: str  # the same, but the lattice leaves its draws to another method
+    shortfall: str | None  # why the result is not to be trusted, if it is not
+
+    @property
+    def converged(self) -> bool:
+        return self.shortfall is None
+
+
 class Estimate(NamedTuple):
     """Each run has an unbiased estimate of E[nu^k], and owns draws in proportion to it."""
 

@@ -10,8 +10,8 @@ from msb_jax import msb
 from msb_jax.inference.msb.estimates import Estimate
 from msb_jax.inference.msb.prior import Prior
 
-_CHEAP_CELLS = 3e6
-_CHEAP_LEVELS = 1000
+_CHEAP_CELLS = 1e7
+_CHEAP_LEVELS = 5000
 
 
 class Dirichlet:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from msb_jax._core.lanes import lookup
 from msb_jax._core.numerics import matmul
 from msb_jax.inference.msb.particles import Particles, in_lanes
 from msb_jax.inference.msb.prior import Prior, Table
@@ -25,6 +26,7 @@ class Guide(NamedTuple):
     """Tables for particles with about m observations left."""
 
     law: Table  # (d, 1)
+    exits: Table
     resolvent: Table
     estimate: Table
     lean: Table | None
@@ -33,7 +35,8 @@ class Guide(NamedTuple):
     def at(prior: Prior, level: float) -> "Guide":
         resolvent = prior.resolvent(level)
         estimate = resolvent if prior.is_reversible else prior.linear_estimate(level).clip(0)
-        return jax.device_put(Guide(prior.law[:, None], resolvent, estimate, prior.lean(level)))
+        tables = prior.law[:, None], prior.exits, resolvent, estimate, prior.lean(level)
+        return jax.device_put(Guide(*tables))
 
     def appeal(self, left: Array) -> Array:
         """Times the counts left, this is in proportion to the chance of the rest after each y."""
@@ -42,6 +45,17 @@ class Guide(NamedTuple):
         density = left / self.law
         shift = matmul(self.lean, density) / (matmul(self.estimate, density) + TINY)
         return jnp.exp(jnp.arcsinh(jnp.clip(shift, -10, 10))) / self.law
+
+    def hedge(self, odds: Array, state: Array, here: Array, level: Array) -> Array:
+        """Safer odds of leaving a state in which ``here`` of the observations are still to come.
+
+        Where the chain seldom passes, first order all but rules out both leaving a few observations
+        behind and clearing a small pile. Either can be the likelier, and runs that never tried it
+        would agree on a wrong answer.
+        """
+        share = here / level
+        most = 1 + 3 * lookup(self.exits, state) * (lookup(self.law[:, 0], state) + share)
+        return jnp.minimum(odds, most / here) + (1 - share) / (2 * here * (here + 5))
 
 
 class Ray(NamedTuple):
@@ -58,15 +72,6 @@ class Ray(NamedTuple):
         for node in range(min(math.ceil(math.log(total + 1, ratio)), _MAX_NODES)):
             estimates[node] = prior.linear_estimate(levels[node]).clip(0)
         return jax.device_put(Ray(levels, estimates))
-
-
-def straying(here: Array, level: Array) -> Array:
-    """Extra odds of leaving a state in which ``here`` of the observations left are still to come.
-
-    First order makes it all but impossible to cross empty states with a few observations left
-    behind. In truth it is common, and runs that never tried it would agree on a wrong answer.
-    """
-    return (1 - here / level) / (2 * here * (here + 5))
 
 
 @jax.jit
@@ -113,7 +118,7 @@ def _sum_less_integral(left: Array, pseudo_counts: Array, level: Array) -> Array
 
     A state with nearly all the counts gets no pseudo-count from the others, so it has a floor.
     """
-    prior = (jnp.maximum(pseudo_counts, 0) + 0.1 * left / level).astype(jnp.float32)
+    prior = (jnp.maximum(pseudo_counts, 0) + 0.1 * (left / level) ** 4 + 1e-25).astype(jnp.float32)
     left = left.astype(jnp.float32)
     ratio = jnp.maximum((left - 1) / prior, 0.01)
     repeats = jnp.where(left > 1, 1 - jnp.log(1 + ratio) * (1 / 2 + 1 / ratio), 0)

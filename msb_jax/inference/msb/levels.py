@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from msb_jax._core.lanes import add_at, lookup
 from msb_jax._core.stream import Stream
-from msb_jax.inference.msb.guide import Guide, straying
+from msb_jax.inference.msb.guide import Guide
 from msb_jax.inference.msb.particles import STEPS, Particles, choose, in_lanes, uniforms
 
 
@@ -37,7 +37,9 @@ def observe(
         weights = jax.vmap(transition)(states) * appeal * left
         other, away = choose(jnp.where(states == state[None], 0, weights), points[index, 0])
         here = in_lanes(left, state)
-        odds = away / (transition(state) * guess(state)) + straying(here, first_level - index)
+        odds = guide.hedge(
+            away / (transition(state) * guess(state)), state, here, first_level - index
+        )
         leaving = jnp.where(here > 0, jnp.where(away > 0, 1 / (1 + 1 / odds), 0), 1)
         leaves = points[index, 1] < leaving
         ratio = jnp.where(leaves, away / guess(other) / leaving, transition(state) / (1 - leaving))

@@ -20,7 +20,7 @@ class Normal:
     def __init__(self, prior: Prior, counts: np.ndarray) -> None:
         self.prior, self.law, self.counts, self.total = prior, prior.law, counts, counts.sum()
         root = np.sqrt(prior.law)
-        variances, modes = linalg.eigh(root[:, None] * (prior.second_moments - prior.law) / root)
+        variances, modes = linalg.eigh(root[:, None] * prior.excess / root)
         # The roots are centre + basis @ noise, for standard normal noise.
         self.basis = modes * np.sqrt(variances.clip(0)) / root[:, None] / 3
         self.centre = np.exp(-(self.basis**2).sum(1).clip(max=1))
@@ -29,18 +29,23 @@ class Normal:
         return 0.0
 
     def run(self, rng: np.random.Generator, effort: int, num_draws: int) -> Estimate:
-        mode, factor, log_moment = self._laplace
-        noise = linalg.solve_triangular(factor, rng.standard_normal((len(mode), num_draws)))
-        return Estimate.independent(log_moment, self._measure((mode + noise.T) @ self.basis.T))
+        mode, scatter, log_moment = self._laplace
+        noise = mode + rng.standard_normal((num_draws, len(mode))) @ scatter
+        return Estimate.independent(log_moment, self._measure(noise @ self.basis.T))
 
     @property
     def is_reliable(self) -> bool:
-        """The bounds within which experiments/approximation.py finds small errors."""
-        density = self._measure(self.basis @ self._laplace[0]) / self.law
+        """Within these bounds its errors are small, as measured against the exact methods."""
+        noise = self._laplace[0]
+        log_density = np.log(self._measure(self.basis @ noise) / self.law)
+        steps = (log_density[:, None] - log_density)[self.prior.moves > 0]
+        # What it leaves out grows with the prior's surprise, times the square of these departures.
+        surprise = np.mean(noise**2)
         return bool(
             (self.law * self.prior.exits).min() >= 40  # visits to each state in unit time
-            and self.prior.spread <= 0.6
-            and np.all((density > 1 / 4) & (density < 4))
+            and np.trace(self.prior.excess) <= 0.6  # the sum of Var(nu_x) / mu_x
+            and surprise * np.max(log_density**2) <= 1
+            and surprise * np.max(steps**2, initial=0) <= 0.15
         )
 
     @property
@@ -49,7 +54,7 @@ class Normal:
 
     @cached_property
     def _laplace(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The mode of the noise, the Cholesky factor of its precision, and log E[nu^k]."""
+        """The mode of the noise, a square root of its covariance, and log E[nu^k]."""
         best = optimize.minimize(
             self._loss,
             np.zeros(len(self.law)),
@@ -58,9 +63,10 @@ class Normal:
             hess=self._curvature,
             options={"initial_trust_radius": len(self.law) ** 0.5, "max_trust_radius": 1e9},
         )
-        factor = linalg.cholesky(best.hess)
+        precisions, axes = linalg.eigh(best.hess)
+        scales = precisions.clip(0.1) ** -0.5  # far outside its range, the search can end anywhere
         saturated = special.xlogy(self.counts, self.counts / max(self.total, 1)).sum()
-        return best.x, factor, saturated - best.fun - np.log(factor.diagonal()).sum()
+        return best.x, (axes * scales).T, saturated - best.fun + np.log(scales).sum()
 
     def _measure(self, shift: np.ndarray) -> np.ndarray:
         masses = self.law * np.abs(self.centre + shift) ** 3

@@ -23,7 +23,9 @@ class Plan:
 
     def __init__(self, prior: Prior, counts: np.ndarray) -> None:
         self.prior, self.counts, self.total = prior, counts, int(counts.sum())
-        self.jump_rate = max(prior.law @ prior.exits, counts @ prior.exits / max(self.total, 1))
+        # The time spent for an observation's sake is its share, or all that one arrival leads to.
+        lingering = np.minimum(1 / max(self.total, 1), prior.law + prior.excess.diagonal())
+        self.jump_rate = max(prior.jump_rate, counts * lingering @ prior.exits)
         size, degree = prior.num_states, len(prior.edges.rates)
         # The measured seconds for one lane's step.
         self._level_cost = 1e-9 * (40 + 3 * size + size**2 / 110)
@@ -44,7 +46,8 @@ class Plan:
             if top > self.switch:
                 floor = max(int(top * _LEFT_BY_VISITS), self.switch)
             else:
-                floor = int(top * _LEFT_BY_LEVELS)
+                # The outlook predicts each observation from the others, so it needs two.
+                floor = int(top * _LEFT_BY_LEVELS) if top > 2 else 0
             yield top, floor
             top = floor
 

@@ -1,7 +1,7 @@
 """The posterior for one generator."""
 
 import warnings
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -11,24 +11,11 @@ from msb_jax._core.checks import Numeric
 from msb_jax._core.stream import Stream
 from msb_jax.inference.msb import exact, limits
 from msb_jax.inference.msb.choice import choose
-from msb_jax.inference.msb.estimates import Method
+from msb_jax.inference.msb.estimates import NUM_RUNS, Method, MSBPosterior
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
-from msb_jax.inference.msb.rounds import converge_one, least_draws
+from msb_jax.inference.msb.rounds import converge, least_draws
 from msb_jax.inference.msb.smc import SequentialMonteCarlo
-
-
-class MSBPosterior(NamedTuple):
-    """The posterior of the measure, in float64. Errors are Monte Carlo standard errors."""
-
-    mean: np.ndarray  # (d,)
-    mean_error: np.ndarray  # (d,)
-    draws: np.ndarray  # (num_draws, d)
-    log_moment: float  # log E[prod(nu ** counts)], the evidence for the observations in order
-    log_moment_error: float
-    method: str  # "dirichlet" or "lattice" (exact), "monte_carlo", or "normal" (an approximation)
-    draw_method: str  # the same, but the lattice leaves its draws to another method
-    converged: bool
 
 
 def msb_posterior(
@@ -72,26 +59,37 @@ def msb_posterior(
     num_draws, tol, budget = limits.options(num_draws, tol, budget, prior.num_states)
     rng = np.random.default_rng([int(word) for word in Stream.of(key)])
 
+    posterior = solve(rng, prior, counts, num_draws, tol, budget, method)
+    if posterior.shortfall:
+        warnings.warn(posterior.shortfall, RuntimeWarning, stacklevel=2)
+    return posterior
+
+
+def solve(
+    rng: np.random.Generator,
+    prior: Prior,
+    counts: np.ndarray,
+    num_draws: int,
+    tol: float,
+    budget: float,
+    method: str = "auto",
+) -> MSBPosterior:
+    """`msb_posterior` for checked arguments, with no warning."""
     sampler = _sampler(method, prior, counts, max(num_draws, least_draws(tol)), budget)
-    pooled = converge_one(rng, sampler, num_draws, tol, budget)
-    name, known = sampler.name, None
+    pooled = converge(rng, [sampler], np.zeros(1), np.zeros((1, NUM_RUNS)), num_draws, tol, budget)
     if isinstance(sampler, exact.Dirichlet):
-        known = sampler.mean, sampler.log_moment
+        name, mean, log_moment = sampler.name, sampler.mean, sampler.log_moment
     elif method == "auto" and exact.is_lattice_cheap(counts):
-        name, known = "lattice", exact.lattice(prior, counts)
-    if shortfall := pooled.shortfall(tol):
-        scope = "The mean and the log moment are exact, but not the draws. " if known else ""
-        warnings.warn(scope + shortfall, RuntimeWarning, stacklevel=2)
-    mean, log_moment = known or (pooled.mean, pooled.log_moment)
+        name, (mean, log_moment) = "lattice", exact.lattice(prior, counts)
+    else:
+        return pooled.result(sampler.name, tol)
+    # Knowing the answer also shows whether the runs behind the draws all missed something.
+    error = max(pooled.log_moment_error, abs(pooled.log_moment - log_moment) / 2)
+    shortfall = pooled._replace(log_moment_error=error).shortfall(tol)
+    shortfall = shortfall and f"The mean and the evidence are exact, but not the draws. {shortfall}"
+    no_error = np.zeros_like(mean)
     return MSBPosterior(
-        mean,
-        np.zeros_like(mean) if known else pooled.mean_error,
-        pooled.draws,
-        log_moment,
-        0.0 if known else pooled.log_moment_error,
-        name,
-        sampler.name,
-        not shortfall,
+        mean, no_error, pooled.draws, log_moment, 0.0, name, sampler.name, shortfall
     )
 
 

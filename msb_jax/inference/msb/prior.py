@@ -37,6 +37,7 @@ class Prior:
                 f"The prior mean of state {self.law.argmin()} is below 1e-100. "
                 "Leave that state out, or raise the rates into it."
             )
+        self.jump_rate = float(self.law @ self.exits)
         flows = self.law[:, None] * self.moves
         self.is_reversible = np.allclose(flows, flows.T, rtol=1e-5, atol=0)
 
@@ -45,8 +46,20 @@ class Prior:
 
     def kemeny_constant(self) -> float:
         """The sum of the reciprocals of the eigenvalues of -G, but for the zero."""
-        scale = self.law @ self.exits
-        return float(np.trace(np.linalg.inv(scale * self.law - self.generator)) - 1 / scale)
+        return float(np.trace(self._fluctuation(0)))
+
+    def _fluctuation(self, decay: float) -> np.ndarray:
+        """(decay - G)^-1 on the functions of mean zero, well conditioned however high the rates."""
+        system = decay * self.identity - self.generator + self.jump_rate * self.law
+        return np.linalg.solve(system, self.identity - self.law)
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """Cov(nu_x, nu_y) / mu_x: the average of R_1 and its time reversal, less mu."""
+        return self._with_reversal(self._fluctuation(1))
+
+    def _with_reversal(self, kernel: np.ndarray) -> np.ndarray:
+        return (kernel + kernel.T * self.law / self.law[:, None]) / 2
 
     @cached_property
     def edges(self) -> Edges:
@@ -61,24 +74,13 @@ class Prior:
         # Its transpose needs no pivoting, so even the smallest entries are accurate.
         return np.linalg.inv(system.mT).mT
 
-    @cached_property
-    def second_moments(self) -> np.ndarray:
-        """E[nu_x nu_y] / mu_x, the average of R_1 and its time reversal."""
-        forward = self.resolvent(1)
-        return (forward + forward.T * self.law / self.law[:, None]) / 2
-
-    @cached_property
-    def spread(self) -> float:
-        """The sum of Var(nu_x) / mu_x: the expected chi-squared distance from the prior mean."""
-        return float(np.trace(self.second_moments) - 1)
-
     def linear_estimate(self, level: float) -> np.ndarray:
         """The best linear estimate of the measure from the frequencies of m observations."""
         if level == 0:
             return np.tile(self.law, (self.num_states, 1))
         if self.is_reversible:
             return self.resolvent(level)
-        moments = self.second_moments
+        moments = self._with_reversal(self.resolvent(1))
         return np.linalg.solve(self.identity + (level - 1) * moments, level * moments)
 
     def lean(self, level: float) -> np.ndarray | None:

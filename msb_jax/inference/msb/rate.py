@@ -15,10 +15,10 @@ from scipy.special import logsumexp, softmax
 
 from msb_jax.inference.msb import exact
 from msb_jax.inference.msb.choice import choose
-from msb_jax.inference.msb.estimates import Method, log_mean
+from msb_jax.inference.msb.estimates import Method, MSBPosterior, log_mean
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
-from msb_jax.inference.msb.rounds import Pooled, converge, converge_one, least_draws
+from msb_jax.inference.msb.rounds import converge, least_draws
 
 _LOG_ROUGHNESS = (-12.0, 8.0)  # holds all but 2e-4 of the prior
 _WIDEST_STEP = 0.4
@@ -50,21 +50,6 @@ class RatePosterior(NamedTuple):
         }
 
 
-def fix_rate(
-    rng: np.random.Generator,
-    unit: Prior,
-    rate: float,
-    counts: np.ndarray,
-    num_draws: int,
-    tol: float,
-    budget: float,
-) -> tuple[Pooled, RatePosterior]:
-    """The posterior at one multiple of the generator ``unit``."""
-    method = choose(unit.scaled(rate), counts, max(num_draws, least_draws(tol)), budget)
-    pooled = converge_one(rng, method, num_draws, tol, budget)
-    return pooled, RatePosterior(np.array([rate]), pooled.log_weights, [method.name])
-
-
 def learn_rate(
     rng: np.random.Generator,
     unit: Prior,
@@ -72,27 +57,29 @@ def learn_rate(
     num_draws: int,
     tol: float,
     budget: float,
-) -> tuple[Pooled, RatePosterior]:
+) -> tuple[MSBPosterior, RatePosterior]:
     """Weight a grid of multiples of the generator ``unit`` by their evidence."""
     kemeny = unit.kemeny_constant()
     centre, step = _place_grid(unit, kemeny, counts)
     found: dict[float, tuple[Method, np.ndarray]] = {}
+    best = -math.inf
 
-    def log_density(roughness: float) -> float:
+    def matters(roughness: float) -> bool:
+        """Add a point, and say if its density is near the best that is reliably known."""
+        nonlocal best
         prior = unit.scaled(kemeny * math.exp(-2 * roughness))
         # The grid as a whole makes the draws; one rate makes perhaps a third of them.
         method = choose(prior, counts, least_draws(tol) // 3, budget / _RATES_IN_A_BUDGET)
         found[roughness] = method, method.run(rng, 1, 0).log_moments
-        return float(_log_prior(roughness) + log_mean(found[roughness][1]))
+        value = float(_log_prior(roughness) + log_mean(found[roughness][1]))
+        best = max(best, value) if method.is_reliable else best
+        return value > best - _NEGLIGIBLE
 
-    best = log_density(centre)
+    matters(centre)
     for direction in (step, -step):
         roughness = centre + direction
-        while _LOG_ROUGHNESS[0] < roughness < _LOG_ROUGHNESS[1]:
-            value = log_density(roughness)
-            best, roughness = max(best, value), roughness + direction
-            if value < best - _NEGLIGIBLE:
-                break
+        while _LOG_ROUGHNESS[0] < roughness < _LOG_ROUGHNESS[1] and matters(roughness):
+            roughness += direction
 
     grid = np.sort(list(found))[::-1]
     methods, log_moments = zip(*(found[roughness] for roughness in grid), strict=True)
@@ -100,7 +87,8 @@ def learn_rate(
     log_prior = _log_prior(grid) + math.log(step)
     pooled = converge(rng, methods, log_prior, np.array(log_moments), num_draws, tol, budget)
     names = [method.name for method in methods]
-    return pooled, RatePosterior(kemeny * np.exp(-2 * grid), pooled.log_weights, names)
+    rates = RatePosterior(kemeny * np.exp(-2 * grid), pooled.log_weights, names)
+    return pooled.result(names[pooled.log_weights.argmax()], tol), rates
 
 
 def dirichlet_log_evidence(mean: np.ndarray, counts: np.ndarray) -> float:

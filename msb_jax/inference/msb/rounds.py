@@ -14,6 +14,7 @@ from msb_jax.inference.msb.estimates import (
     NUM_RUNS,
     Estimate,
     Method,
+    MSBPosterior,
     jackknife,
     log_mean,
     log_mean_error,
@@ -36,6 +37,10 @@ class Pooled(NamedTuple):
     log_moment_error: float
     log_weights: np.ndarray  # the posterior of the generators
     unreliable: float  # the weight of those that needed a poor approximation
+
+    def result(self, method: str, tol: float) -> MSBPosterior:
+        found = self.mean, self.mean_error, self.draws, self.log_moment, self.log_moment_error
+        return MSBPosterior(*found, method, method, self.shortfall(tol))
 
     def excess(self, tol: float) -> float:
         """The largest error, over its tolerance."""
@@ -67,12 +72,6 @@ class Pooled(NamedTuple):
 def least_draws(tol: float) -> int:
     """Enough that independent draws would meet the tolerance three times over."""
     return math.ceil(10 / tol**2 - 1e-6)
-
-
-def converge_one(
-    rng: np.random.Generator, method: Method, num_draws: int, tol: float, budget: float
-) -> Pooled:
-    return converge(rng, [method], np.zeros(1), np.zeros((1, NUM_RUNS)), num_draws, tol, budget)
 
 
 def converge(

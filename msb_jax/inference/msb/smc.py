@@ -5,6 +5,7 @@ particles by their weight times their outlook. A draw of the measure follows one
 ancestry, and fills in the waits and the jumps that the particle left out.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,10 +16,12 @@ from scipy.special import gammaln
 from msb_jax._core.lanes import for_device
 from msb_jax.inference.msb import bridges, levels, visits
 from msb_jax.inference.msb.estimates import NUM_RUNS, Estimate, log_mean, resample
-from msb_jax.inference.msb.guide import TINY, Guide, Ray, outlook
+from msb_jax.inference.msb.guide import Guide, Ray, outlook
 from msb_jax.inference.msb.particles import STEPS, Particles, new_stream
 from msb_jax.inference.msb.plan import DRAWS_AT_ONCE, PARTICLES_AT_ONCE, Plan
 from msb_jax.inference.msb.workers import map_blocks
+
+_ANYWHERE = 0.25
 
 
 class SequentialMonteCarlo(Plan):
@@ -31,7 +34,7 @@ class SequentialMonteCarlo(Plan):
             log_weights, history = _filter(rng, self, tables, effort * PARTICLES_AT_ONCE)
         chosen = resample(rng, log_weights.ravel(), num_draws)
         width = min(for_device(DRAWS_AT_ONCE), max(num_draws, DRAWS_AT_ONCE))
-        blocks = np.resize(chosen, (-(-num_draws // width), width))
+        blocks = np.pad(chosen, (0, -num_draws % width), mode="edge").reshape(-1, width)
         draws = map_blocks(partial(_draw, self, tables, history), rng, list(blocks))
         return Estimate(
             log_mean(log_weights),
@@ -60,7 +63,20 @@ class _Stage(NamedTuple):
     top: int
     floor: int
     parents: np.ndarray  # (particles,) their places in the stage before
-    record: Any  # of (steps, particles): Visits, or the observed states
+    records: Sequence[Any]  # for each block, of (steps, lanes): Visits, or the observed states
+
+    def record_of(self, places: np.ndarray) -> Any:
+        """For particles in order. The record of a block that took fewer steps ends in zeros."""
+        block, lane = np.divmod(places, len(self.parents) // len(self.records))
+        used = np.unique(block)
+
+        def join(*parts: np.ndarray) -> np.ndarray:
+            joined = np.zeros((max(map(len, parts)), len(places)), parts[0].dtype)
+            for index, part in zip(used, parts, strict=True):
+                joined[: len(part), block == index] = part[:, lane[block == index]]
+            return joined
+
+        return jax.tree.map(join, *(self.records[index] for index in used))
 
 
 class _History(NamedTuple):
@@ -80,8 +96,9 @@ def _filter(
         guides = guides[1], Guide.at(plan.prior, max(floor, 1))
         blocks = parents.reshape(-1, min(for_device(PARTICLES_AT_ONCE), num_particles))
         move = partial(_move, plan, tables, top, floor, guides, particles)
-        particles, ahead, record = jax.tree.map(_join, *map_blocks(move, rng, list(blocks)))
-        history.stages.append(_Stage(top, floor, parents, record))
+        moved, records = zip(*map_blocks(move, rng, list(blocks)), strict=True)
+        particles, ahead = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *moved)
+        history.stages.append(_Stage(top, floor, parents, records))
         if floor == plan.switch:
             history = history._replace(first_state=particles.state)
         if floor:
@@ -105,13 +122,19 @@ def _by_run(log_weights: np.ndarray) -> np.ndarray:
 
 
 def _start(rng: np.random.Generator, plan: Plan, num_particles: int) -> Any:
-    """Particles whose first states lean towards the counts."""
-    law = plan.prior.law
-    odds = plan.prior.resolvent(max(plan.total, 1)) @ (plan.counts / law) + TINY
-    proposal = law * odds / (law @ odds)
+    """Particles whose first states lean towards the counts.
+
+    For a share of them, any counted state is as likely as another to be observed first. The chain
+    may well begin among a few remote counts, as it then crosses the empty states between only once.
+    """
+    law = proposal = plan.prior.law
+    if plan.total:
+        counted = plan.counts > 0
+        first = (1 - _ANYWHERE) * plan.counts / plan.total + _ANYWHERE * counted / counted.sum()
+        proposal = law * (plan.prior.resolvent(plan.total) @ (first / law))
     state = rng.choice(len(law), num_particles, p=proposal).astype(np.int32)
     left = np.repeat(plan.counts[:, None], num_particles, axis=1)
-    return Particles(left, state, np.log(law @ odds / odds[state]))
+    return Particles(left, state, np.log(law[state] / proposal[state]))
 
 
 def _move(
@@ -145,18 +168,7 @@ def _move(
             records.append(np.asarray(record)[start:stop])
     ahead = outlook(particles, float(max(floor, 1)), guides[1], tables.ray)
     record = jax.tree.map(lambda *parts: np.concatenate(parts), *records)
-    return jax.device_get((particles, ahead, record))
-
-
-def _join(*blocks: np.ndarray) -> np.ndarray:
-    """Blocks side by side. The record of a block that took fewer steps ends in zeros."""
-    if blocks[0].ndim == 1:
-        return np.concatenate(blocks)
-    width = blocks[0].shape[1]
-    joined = np.zeros((max(map(len, blocks)), width * len(blocks)), blocks[0].dtype)
-    for index, block in enumerate(blocks):
-        joined[: len(block), index * width : (index + 1) * width] = block
-    return joined
+    return jax.device_get((particles, ahead)), record
 
 
 def _draw(
@@ -165,12 +177,13 @@ def _draw(
     """One measure (lanes, d) for each of the final particles at these places."""
     by_visits, observed = [], np.zeros((len(tables.resolvents) * STEPS, len(places)), np.int16)
     state = history.first_state[places]
-    for top, floor, parents, record in reversed(history.stages):
+    for stage in reversed(history.stages):
+        record, top, floor = stage.record_of(places), stage.top, stage.floor
         if top > plan.switch:
-            by_visits.append((visits.Visits(*(part[:, places] for part in record)), top, floor))
+            by_visits.append((record, top, floor))
         else:
-            observed[plan.switch - top : plan.switch - floor] = record[:, places]
-        places = parents[places]
+            observed[plan.switch - top : plan.switch - floor] = record
+        places = stage.parents[places]
         if top == plan.switch:
             state = history.first_state[places]
 

@@ -14,7 +14,7 @@ from jax import Array, lax
 from msb_jax._core.lanes import add_at, lookup
 from msb_jax._core.numerics import matmul
 from msb_jax._core.stream import Stream
-from msb_jax.inference.msb.guide import TINY, Guide, straying
+from msb_jax.inference.msb.guide import TINY, Guide
 from msb_jax.inference.msb.particles import STEPS, Particles, choose, in_lanes, uniforms
 from msb_jax.inference.msb.prior import Edges, Table
 
@@ -50,7 +50,7 @@ def visit(
         prospects = in_lanes(own, targets) * in_lanes(left, targets) + in_lanes(nearby, targets)
         edge, pull = choose(rates * prospects, points[index, 0])
         here, room = in_lanes(left, state), level - floor
-        odds = pull / (in_lanes(appeal, state) * level * here) + straying(here, level)
+        odds = guide.hedge(pull / (in_lanes(appeal, state) * level * here), state, here, level)
         run, proposed = _propose_run(here, level, odds, jnp.minimum(here, room), points[index, 1])
         exit_rate, jumps = lookup(edges.exits, state), run < room
         jump_ratio = pull / in_lanes(prospects, edge) / (level - run + exit_rate)
