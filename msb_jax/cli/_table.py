@@ -14,6 +14,7 @@ MAX_BYTES = 200_000_000
 # Commas come last, as they also occur inside the numbers of files with another separator.
 _SEPARATORS = "\t;|,"
 _SNIFFED_LINES = 200
+_TOTALS = {"total", "totals", "grand total"}
 
 Row = tuple[int, list[str]]  # the line on which it ends, and its cells
 
@@ -67,7 +68,19 @@ def read_table(path: Path, header: bool | None) -> tuple[pd.DataFrame, str]:
     body = table.iloc[1:] if header else table
     if body.empty:
         raise ValueError(f"{path} has no rows below its header.")
+    _refuse_total(body)
     return body, separator
+
+
+def _refuse_total(body: pd.DataFrame) -> None:
+    """A last row of totals would pass for an observation."""
+    written = body[(body != "").any(axis=1)]
+    for _, cells in written.items():
+        last = cells.iloc[-1] if len(cells) else ""
+        if last.casefold().rstrip(":") in _TOTALS and (cells == last).sum() == 1:
+            raise ValueError(
+                f"{last!r} on line {cells.index[-1]} marks a row of totals. Delete that row."
+            )
 
 
 def _parse(text: str, separator: str) -> list[Row]:

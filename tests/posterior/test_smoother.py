@@ -73,16 +73,22 @@ def test_a_given_rate_on_a_directed_graph():
     np.testing.assert_array_equal(clone(fit).fit(COUNTS).draws_, fit.draws_)
 
 
-def test_graphs_link_the_right_cells():
-    def raised(graph, counts):
-        """The cells that a high rate lifts above the prior mean."""
-        fit = MSBSmoother(graph, rate=1e6, num_draws=20_000).fit(counts)
-        assert fit.probabilities_.shape == fit.draws_.shape[1:] == np.shape(counts)
-        return (fit.probabilities_ > 1 / np.size(counts)).astype(int).tolist()
-
-    assert raised("path", [10_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 0]
-    assert raised("cycle", [10_000, 0, 0, 0, 0, 0]) == [1, 1, 0, 0, 0, 1]
-    assert raised("grid", [[10_000, 0, 0], [0, 0, 0]]) == [[1, 0, 0], [1, 0, 0]]
+@pytest.mark.parametrize(
+    ("graph", "shape", "edges"),
+    [
+        ("path", 6, ["01", "12", "23", "34", "45"]),
+        ("cycle", 6, ["01", "12", "23", "34", "45", "50"]),
+        ("grid", (2, 3), ["01", "12", "34", "45", "03", "14", "25"]),
+    ],
+)
+def test_graphs_link_the_right_cells(graph, shape, edges):
+    """At a high rate, counts shift the mean by the Green's function of the graph."""
+    steps = np.array([np.eye(6)[int(x)] - np.eye(6)[int(y)] for x, y in edges])
+    counts = np.array([30, 0, 0, 0, 0, 0])
+    fit = MSBSmoother(graph, rate=1e6).fit(counts.reshape(shape))
+    expected = np.linalg.pinv(steps.T @ steps) @ counts / 1e6
+    np.testing.assert_allclose(fit.probabilities_ - 1 / 6, expected.reshape(shape), atol=1e-8)
+    assert fit.interval().shape == (2, *fit.probabilities_.shape)
 
 
 def test_no_counts_give_the_prior():
