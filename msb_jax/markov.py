@@ -125,7 +125,7 @@ def _require_probabilities(name: str, probs: Any) -> None:
         )
 
 
-def _log_initial(transition: Array, initial_probs: Array | None) -> Array:
+def log_first_state(transition: Array, initial_probs: Array | None) -> Array:
     if initial_probs is None:
         return jnp.vectorize(elimination.log_stationary, signature="(d,d)->(d)")(transition)
     return checks.nan_unless(checks.on_simplex(initial_probs)[..., None], safe_log(initial_probs))
@@ -144,7 +144,7 @@ def _sample(
     sample_shape: tuple[int, ...],
 ) -> Array:
     stream, num_states = Stream.of(key), transition.shape[-1]
-    log_initial = _log_initial(transition, initial_probs)
+    log_initial = log_first_state(transition, initial_probs)
     valid = _is_valid(transition, log_initial)
     shape = sample_shape + valid.shape
     rows = transition.reshape(-1, num_states)
@@ -182,6 +182,6 @@ def _log_prob(states: Array, transition: Array, initial_probs: Array | None) -> 
         total = log_initial[index[0]] + safe_log(transition[index[:-1], index[1:]]).sum()
         return jnp.where(possible, total, -jnp.inf)
 
-    log_initial = _log_initial(transition, initial_probs)
+    log_initial = log_first_state(transition, initial_probs)
     total = one_path(states, transition, log_initial)
     return checks.nan_unless(_is_valid(transition, log_initial), total)

@@ -56,8 +56,7 @@ def _matrix(generator: Numeric) -> Any:
 class MarkovStickBreaking(Process):
     """The measure nu ~ MSB(generator), a point on the simplex; see `msb_jax.msb`.
 
-    It has no density in closed form, so it serves for simulation. To learn from counts, use
-    `MSBMultinomial`.
+    It has no density in closed form, so a latent site needs `msb_jax.infer.GibbsNUTS`.
 
     >>> print(MarkovStickBreaking([[-3, 3], [1, -1]]).mean)
     [0.25 0.75]
@@ -82,8 +81,9 @@ class MarkovStickBreaking(Process):
 
     def log_prob(self, value: Numeric) -> Array:
         raise NotImplementedError(
-            "MarkovStickBreaking has no closed-form density, so NUTS and SVI cannot use it. "
-            "For counts drawn from the measure, use MSBMultinomial, which sums it out."
+            "MarkovStickBreaking has no closed-form density, so NUTS and SVI cannot infer it, "
+            "nor can it be observed. Use MCMC(GibbsNUTS(model), ...), from msb_jax.infer. For "
+            "small counts drawn from the measure, MSBMultinomial sums it out."
         )
 
     @property

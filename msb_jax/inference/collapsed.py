@@ -16,9 +16,9 @@ from jax import Array, lax
 from jax.scipy.special import entr
 
 from msb_jax._core.lanes import lookup
-from msb_jax._core.numerics import matmul
 from msb_jax._core.stream import Stream
 from msb_jax.families._gaussian import Components, Gaussian
+from msb_jax.inference.moves.seating import choose_slot
 
 # JAX arrays inside a sweep, NumPy arrays on the host.
 Values = Any
@@ -126,14 +126,13 @@ def _reseat(key: Array, state: State, data: Array, num_rows: Array, num_slots: i
         log_density = jnp.where((others > 0) | (slots == free), log_density, -jnp.inf)
         top = log_density.max(0, keepdims=True)
         seats = jnp.where(others > 0, others, state.concentration[None].astype(np.float32))
-        running = matmul(np.tri(num_slots, dtype=np.float32), seats * jnp.exp(log_density - top))
-        slot = jnp.sum(running < uniforms[index][None] * running[-1:], axis=0, dtype=np.int32)
+        slot, total = choose_slot(seats * jnp.exp(log_density - top), uniforms[index])
 
         moved = family.move(components, comparison, (slots == slot[None]).astype(np.int32) - holds)
         return _Sweep(
             lax.dynamic_update_index_in_dim(labels, slot, index, 0, allow_negative_indices=False),
             jax.tree.map(partial(jnp.where, moved.size > 0), moved, empty),
-            log_score + top[0] + jnp.log(running[-1]),
+            log_score + top[0] + jnp.log(total),
             full | (free[0] == num_slots),
         )
 

@@ -70,7 +70,7 @@ def test_a_latent_measure_gets_a_short_error(key):
     mcmc = MCMC(
         NUTS(lambda: numpyro.sample("nu", MarkovStickBreaking(A))), num_warmup=1, num_samples=1
     )
-    with pytest.raises(NotImplementedError, match="MSBMultinomial"):
+    with pytest.raises(NotImplementedError, match=r"GibbsNUTS.*MSBMultinomial"):
         mcmc.run(key)
 
 

@@ -1,0 +1,1 @@
+"""MCMC moves for labels, paths and MSB measures, given a likelihood as a table or a function."""

@@ -1,0 +1,1 @@
+"""`GibbsNUTS`: the moves of `inference.moves`, fitted to any NumPyro model."""

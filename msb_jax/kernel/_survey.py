@@ -1,0 +1,111 @@
+"""What the kernel learns by trying a model before it compiles: sizes, rows and slots.
+
+All of it uses fixed seeds, so that every chain gets the same answer.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from numpyro.infer import init_to_uniform
+
+from msb_jax._core import rates
+from msb_jax.inference.moves import walk
+from msb_jax.kernel._discovery import Outline, discover, draw_point
+from msb_jax.kernel._label_site import LabelSite
+from msb_jax.kernel._measure_site import MeasureSite
+from msb_jax.kernel._rows import find_rows
+from msb_jax.kernel._site import Integers, Site
+from msb_jax.kernel._slots import are_slots
+from msb_jax.kernel._target import Point, Target, unwrap
+
+_MAX_DEFAULT_STICKS = 2**14
+_PRIOR_DRAWS = 1024
+_RATE_QUANTILE = 0.99
+_PROBES = 3
+
+
+def survey(target: Target, num_sticks: int | None) -> tuple[Site, ...]:
+    outline = discover(target)
+    target = replace(target, sites=outline.sites)
+
+    def complete(site: Site) -> Site:
+        if isinstance(site, MeasureSite):
+            if num_sticks is None and not outline.concrete:
+                raise ValueError("When the model's data are traced, GibbsNUTS needs num_sticks.")
+            return replace(site, num_sticks=num_sticks or _capacity(target, site))
+        assert isinstance(site, Integers)
+        return _with_structure(target, outline, site) if outline.concrete else site
+
+    return tuple(map(complete, outline.sites))
+
+
+def _capacity(target: Target, site: MeasureSite) -> int:
+    """Room for nearly any rate that the prior allows."""
+
+    def exit_rate(key: Array) -> Array:
+        law = unwrap(draw_point(key, target, _from_prior)[1][site.name]["fn"])
+        return rates.largest_exit_rate(law.generator).max()
+
+    drawn = _eagerly(
+        lambda: jax.lax.map(exit_rate, jax.random.split(jax.random.key(0), _PRIOR_DRAWS))
+    )()
+    rate = np.quantile(np.nan_to_num(drawn).clip(0, _MAX_DEFAULT_STICKS), _RATE_QUANTILE)
+    return min(walk.capacity_for(site.shape[-1], rate), _MAX_DEFAULT_STICKS)
+
+
+def _from_prior(message: dict) -> Any:
+    if message["type"] != "sample" or message["is_observed"]:
+        return None
+    try:
+        return message["fn"](**message["kwargs"])
+    except NotImplementedError:  # an improper prior
+        return init_to_uniform(message)
+
+
+def _with_structure(target: Target, outline: Outline, site: Integers) -> Site:
+    """Rows count only if they are the same at several values of the other latents."""
+    count, terms = site.count * site.shape[-1], _eagerly(partial(site.likelihood, target))
+    points = [_any_point(outline, np.random.default_rng(seed)) for seed in range(_PROBES)]
+    found = {find_rows(partial(terms, point), count, site.num_values) for point in points}
+    site = replace(site, rows=found.pop() if len(found) == 1 else None)
+    if not isinstance(site, LabelSite) or not site.has_slots:
+        return site
+
+    def with_all_in(free: dict[str, Any], slot: int) -> Any:
+        return terms(points[0]._replace(free=free), np.full(count, slot))
+
+    plates = [members for size, members in outline.plates if size == site.num_values]
+    slotted = [members for members in plates if are_slots(with_all_in, points[0].free, members)]
+    return replace(site, slotted=sum(slotted, ()))
+
+
+def _any_point(outline: Outline, rng: np.random.Generator) -> Point:
+    free, discrete = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outline.shapes)
+    for value in free.values():
+        value[...] = rng.uniform(-1, 1, value.shape)
+    for site in outline.sites:
+        latent = discrete[site.name]
+        if isinstance(site, Integers):
+            latent[...] = rng.integers(site.num_values, size=latent.shape)
+        else:
+            latent.states[...] = rng.integers(site.shape[-1], size=latent.states.shape)
+            latent.noise[...] = rng.uniform(0, 0.1, latent.noise.shape)
+            latent.length[...] = latent.noise.shape[1]
+    return Point(free, discrete)
+
+
+def _eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiled function with NumPy results, even when the caller is being traced."""
+    compiled = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = compiled or jax.jit(function).lower(*arguments).compile()
+        return jax.device_get(compiled(*arguments))
+
+    return call

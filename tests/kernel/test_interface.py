@@ -1,0 +1,147 @@
+"""The kernel among NumPyro's tools, and the models that it refuses."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpyro.contrib.control_flow import scan
+from numpyro.infer import MCMC, SVI, Predictive, Trace_ELBO, autoguide
+
+from msb_jax.distributions import ChineseRestaurant, MarkovStickBreaking
+from msb_jax.infer import GibbsNUTS, diagnose
+from msb_jax.kernel._rows import find_rows, owners_now
+from tests.exact import A
+
+Y = np.array([-2.1, -1.9, 2.0, 2.2, 1.8])
+
+
+def mixture(size, y=None):
+    labels = numpyro.sample("z", ChineseRestaurant(1.0, size, num_slots=6))
+    with numpyro.plate("slots", 6):
+        means = numpyro.sample("means", dist.Normal(0, 3))
+    centres = numpyro.deterministic("centres", means[labels])
+    with numpyro.plate("rows", size):
+        numpyro.sample("y", dist.Normal(centres, 0.3), obs=y)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings(r"ignore:\s*ArviZ:FutureWarning")
+def test_sequential_chains_with_numpyros_tools(key, capsys):
+    import arviz
+
+    mcmc = MCMC(
+        GibbsNUTS(mixture), num_warmup=200, num_samples=400, num_chains=2, chain_method="sequential"
+    )
+    mcmc.progress_bar = True  # NumPyro turns it off under a test runner
+    mcmc.run(key, 5, Y, extra_fields=("num_steps", "adapt_state.step_size"))
+    mcmc.print_summary()
+    printed = capsys.readouterr()
+    assert "acc. prob" in printed.err
+    assert "means[5]" in printed.out
+    assert "centres" not in printed.out
+    samples = mcmc.get_samples()
+    assert set(samples) == {"z", "means", "centres"}
+    np.testing.assert_allclose(Predictive(mixture, samples)(key, 5)["y"].mean(0), Y, atol=0.3)
+    assert arviz.from_numpyro(mcmc).posterior["means"].shape == (2, 400, 6)
+    assert diagnose(mcmc)["z.entropy"].rhat < 1.05
+
+    restored = pickle.loads(pickle.dumps(mcmc))
+    restored.post_warmup_state = restored.last_state
+    restored.run(restored.last_state.rng_key, 5, Y)
+    assert restored.last_state.i.tolist() == [1000, 1000]
+
+
+@pytest.mark.slow
+def test_parallel_chains_in_float64():
+    program = """
+import jax, numpy as np, numpyro
+numpyro.set_host_device_count(2)
+numpyro.enable_x64()
+from msb_jax.distributions import MarkovChain
+from tests.kernel.test_interface import *
+
+def model(y):
+    mixture(5, y)
+    numpyro.sample("path", MarkovChain(np.eye(3) + A / 2, 4))
+    numpyro.sample("nu", MarkovStickBreaking(A))
+
+mcmc = MCMC(GibbsNUTS(model), num_warmup=100, num_samples=200, num_chains=2)
+mcmc.run(jax.random.PRNGKey(0), Y)
+samples = mcmc.get_samples()
+assert mcmc.chain_method == "parallel"
+assert samples["nu"].dtype == np.float64
+np.testing.assert_allclose(samples["nu"].mean(0), [0.256, 0.331, 0.413], atol=0.07)
+np.testing.assert_allclose(samples["centres"].mean(0), Y, atol=0.3)
+"""
+    environment = {k: v for k, v in os.environ.items() if k not in ("CI", "PYTEST_XDIST_WORKER")}
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=600, env=environment)
+
+
+def test_rows_are_found_through_an_index():
+    groups, levels = np.array([2, 0, 0, 4, 3, 1, 4]), np.array([0.5, 0.5, 3.0])
+    rows = find_rows(lambda z: {"prior": np.ones(2), "y": levels[z[groups]]}, 5, 3)
+    np.testing.assert_array_equal(rows.totals({"y": jnp.arange(7.0)}), [3, 5, 0, 4, 9])
+    assert find_rows(lambda z: {"y": np.diff(levels[z])}, 5, 3) is None
+    assert find_rows(lambda z: {"y": levels[z].sum()}, 5, 3) is None
+
+    values = jnp.arange(10.0).reshape(2, 5, 1) ** 2
+    owner, apart = owners_now(lambda x: x[groups, 0], values)
+    assert apart
+    np.testing.assert_array_equal(owner, groups)
+    assert not owners_now(lambda x: x[:1, 0] + x[4:, 0], values)[1]
+
+
+def test_a_plate_that_only_has_the_size_of_the_slots_is_not_one(key):
+    def model():
+        mixture(5, Y)
+        with numpyro.plate("features", 6):
+            numpyro.factor("pull", numpyro.sample("weights", dist.Normal()).sum())
+
+    (site,) = GibbsNUTS(model).init(key, 0).plan.sites
+    assert [each.name for each in site.slotted] == ["means"]
+
+
+def measure():
+    return numpyro.sample("nu", MarkovStickBreaking(A))
+
+
+def subsampled():
+    with numpyro.plate("rows", 10, subsample_size=2):
+        numpyro.sample("x", dist.Normal())
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: numpyro.sample("k", dist.Categorical(measure())), "'k' is a discrete latent"),
+        (numpyro.handlers.scale(measure, 2.0), "cannot take it masked, scaled"),
+        (numpyro.handlers.mask(measure, False), "cannot take it masked, scaled"),
+        (lambda: scan(lambda c, _: (c, measure()), 0, None, length=2), "inside scan"),
+        (subsampled, "plate 'rows' subsamples"),
+        (lambda: numpyro.sample("z", ChineseRestaurant(1.0, 5000)), "give it num_slots"),
+        (lambda: numpyro.sample("nu", MarkovStickBreaking([[-3, 3], [0, 0]])), "absorbing"),
+    ],
+)
+def test_a_model_that_it_cannot_take_is_refused(key, model, message):
+    with pytest.raises(ValueError, match=message):
+        GibbsNUTS(model).init(key, 0)
+
+
+def test_impossible_data_are_named(key):
+    def model():
+        numpyro.factor("counts", jnp.log(-measure()))
+
+    with pytest.raises(RuntimeError, match="finite log density at 'counts'"):
+        GibbsNUTS(model, num_sticks=20).init(key, 0)
+
+
+def test_svi_names_the_kernel(key):
+    svi = SVI(measure, autoguide.AutoNormal(measure), numpyro.optim.Adam(0.1), Trace_ELBO())
+    with pytest.raises(NotImplementedError, match="GibbsNUTS"):
+        svi.init(key)
