@@ -45,7 +45,7 @@ def main(path="gem_svi.png"):
     lengths = datasets.penguins()[["bill_length_mm", "flipper_length_mm"]].dropna().to_numpy()
     data = (lengths - lengths.mean(0)) / lengths.std(0)
     start = {"means": data[np.random.default_rng(0).choice(len(data), STICKS, replace=False)]}
-    start |= {"spreads": np.full((STICKS, 2), 0.5), "concentration": 3.0}
+    start |= {"spreads": np.full((STICKS, 2), 0.5), "concentration": 1.0}
     start |= {"weights_base": np.zeros(STICKS - 1)}
     guide = autoguide.AutoNormal(model, init_loc_fn=init_to_value(values=start))
     svi = SVI(model, guide, optax.adam(optax.cosine_decay_schedule(0.05, STEPS)), Trace_ELBO())

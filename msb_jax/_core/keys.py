@@ -4,6 +4,7 @@ On a CPU each call of JAX's own cipher is a loop, which costs more to start than
 """
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,12 @@ def _counters(shape: tuple[int, ...]) -> Array:
     return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
 
 
+@jax.jit
+def _derive(key: Array, purpose: int, counters: Array) -> Array:
+    return jnp.stack(Stream(*key).encrypt(purpose, counters), -1)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
 def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     words = Stream(*key).words(_BITS, _counters(shape), f"float{max(width, 32)}")
     return words.astype(f"uint{width}")
@@ -32,8 +39,8 @@ def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
 _UNROLLED = define_prng_impl(
     key_shape=(2,),
     seed=lambda seed: jnp.stack([0 * seed, seed]).astype(jnp.uint32),
-    split=lambda key, shape: jnp.stack(Stream(*key).encrypt(_SPLIT, _counters(shape)), -1),
+    split=lambda key, shape: _derive(key, _SPLIT, _counters(shape)),
     random_bits=_bits,
-    fold_in=lambda key, data: jnp.stack(Stream(*key).encrypt(_FOLD, data)),
+    fold_in=lambda key, data: _derive(key, _FOLD, data),
     name="msb_jax.unrolled",
 )

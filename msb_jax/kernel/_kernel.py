@@ -102,10 +102,7 @@ class GibbsNUTS(MCMCKernel):
         target, start = self._prepare(model_args, model_kwargs or {})
         sweeps = max((site.sweeps for site in target.sites), default=1)
         plan = Plan(target.sites, sweeps, self._options._replace(num_warmup=num_warmup * sweeps))
-        start = partial(start, plan=plan)
-        state, valid = (start if is_prng_key(rng_key) else jax.vmap(start))(
-            rng_key, init_params or {}
-        )
+        state, valid = start(rng_key, init_params or {}, plan)
         failed = [name for name, ok in valid.items() if not checks.is_traced(ok) and not np.all(ok)]
         if failed:
             draw_point(jax.random.key(0), target, self._strategy)  # its checks may name the cause
@@ -154,6 +151,8 @@ def _start(
     target: Target, strategy: Any, key: Array, given: Terms, plan: Plan
 ) -> tuple[GibbsNUTSState, Terms]:
     """A first state, and whether each site's log density is finite there."""
+    if not is_prng_key(key):
+        return lax.map(lambda chain: _start(target, strategy, *chain, plan), (key, given))
     keys = jax.random.split(key, _STARTS + 1)
 
     @jax.jit
@@ -190,14 +189,13 @@ def _step(target: Target, state: GibbsNUTSState) -> GibbsNUTSState:
     keys = jax.random.split(state.rng_key, (plan.sweeps + 1, len(target.sites) + 1))
     carry, diverging = lax.scan(sweep, (state.point, state.hmc_state, state.metric), keys[1:])
     point, hmc_state, metric = carry[0], carry[1]._replace(diverging=diverging.any()), carry[2]
-    key, options = keys[0, 0], plan.options
     z, diagnostics = _describe(target, point)
-    kept = hmc_state.i > options.num_warmup
+    kept = hmc_state.i > plan.options.num_warmup
     strain = {
         site.name: state.strain[site.name] + jnp.where(kept, site.strain(diagnostics[site.name]), 0)
         for site in target.sites
     }
-    return GibbsNUTSState(z, diagnostics, hmc_state, metric, point, strain, state.plan, key)
+    return GibbsNUTSState(z, diagnostics, hmc_state, metric, point, strain, plan, keys[0, 0])
 
 
 def _describe(target: Target, point: Point) -> tuple[Terms, dict[str, Terms]]:
