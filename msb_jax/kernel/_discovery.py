@@ -92,7 +92,7 @@ def _describe(message: dict) -> Any:
         )
     law._check()
     if isinstance(law, MarkovStickBreaking):
-        return MeasureSite(name, shape, num_sticks=walk.capacity_for(shape[-1], 0))
+        return MeasureSite(name, shape, num_sticks=walk.capacity_for(shape[-1]))
     if isinstance(law, MarkovChain):
         return PathSite(name, shape, num_values=law.transition.shape[-1])
     if law.num_slots is None and shape[-1] > _MAX_CUSTOMERS_WITHOUT_SLOTS:

@@ -17,7 +17,7 @@ from msb_jax.kernel._target import Point, Run, Target, change, flatten
 _TAIL_TRIES = 12
 _ZIGZAG_SWEEPS = 10
 _BLOCK_SWEEPS = 2
-# The leftover matters if, on average, it is this large, or halving it moves the log density so far.
+# The leftover matters if on average it is this large, or halving it moves the log density so far.
 _LEFTOVER_LIMIT = 0.005
 _EFFECT_LIMIT = 0.1
 
@@ -87,9 +87,11 @@ class MeasureSite(Site):
     def diagnose(self, target: Target, point: Point, run: Run) -> dict[str, Array]:
         walks, chains = point.discrete[self.name], self._chains(run.law(self.name))
         placed, leftover = jax.vmap(walk.place)(walks, chains)
+        # The visits can make up for the leftover, except at a state that gets most from it.
+        leans = leftover[:, None] * jnp.exp(chains.log_stationary) > placed
         whole, halved = (
             target.likelihood(point, self.name, jax.vmap(walk.complete)(placed, rest, chains))
-            for rest in (leftover, leftover / 2)
+            for rest in (leftover, leftover[:, None] / (1 + leans))
         )
         return {
             "arrival": jax.vmap(walk.arrival)(walks, chains).reshape(self.shape),

@@ -25,7 +25,7 @@ from msb_jax.kernel._target import Point, Target, unwrap
 
 _MAX_DEFAULT_STICKS = 2**14
 _PRIOR_DRAWS = 1024
-_RATE_QUANTILE = 0.99
+_RATE_QUANTILES = (0.5, 0.99)
 _PROBES = 3
 
 
@@ -54,8 +54,8 @@ def _capacity(target: Target, site: MeasureSite) -> int:
     drawn = _eagerly(
         lambda: jax.lax.map(exit_rate, jax.random.split(jax.random.key(0), _PRIOR_DRAWS))
     )()
-    rate = np.quantile(np.nan_to_num(drawn).clip(0, _MAX_DEFAULT_STICKS), _RATE_QUANTILE)
-    return min(walk.capacity_for(site.shape[-1], rate), _MAX_DEFAULT_STICKS)
+    levels = np.quantile(np.nan_to_num(drawn).clip(0, _MAX_DEFAULT_STICKS), _RATE_QUANTILES)
+    return min(walk.capacity_for(site.shape[-1], *levels), _MAX_DEFAULT_STICKS)
 
 
 def _from_prior(message: dict) -> Any:

@@ -96,7 +96,19 @@ def test_many_counts_match_a_beta_and_too_few_sticks_are_reported():
         observe("counts", nu, [9_000, 1_000])
 
     assert_mean(
-        run(model, 5.0, chains=16)[1]["nu"][..., 0].mean(1), stats.beta(9_010, 1_005).mean()
+        run(model, 20.0, chains=16)[1]["nu"][..., 0].mean(1), stats.beta(9_040, 1_020).mean()
     )
     with pytest.warns(RuntimeWarning, match="16 sticks of site 'nu'"):
         run(model, 50.0, chains=1, warmup=20, draws=20, num_sticks=16)
+
+
+def test_data_that_lean_on_the_leftover_are_reported():
+    """Eight visits cannot cross this path, so only the leftover reaches its far end."""
+
+    def model():
+        nu = numpyro.sample("nu", MarkovStickBreaking(generators.path(12, 0.01)))
+        observe("counts", nu, [1] + 10 * [0] + [1])
+
+    with pytest.warns(RuntimeWarning, match="8 sticks of site 'nu'"):
+        mcmc = run(model, chains=1, warmup=50, draws=50, num_sticks=8)[0]
+    assert traces(mcmc, "nu")["leftover_effect"].mean() > 0.5

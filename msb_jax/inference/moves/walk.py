@@ -23,7 +23,6 @@ from msb_jax._core.stream import Stream
 Likelihood = Callable[[Array], Array]
 
 _DURATION = 8.0  # a walk of the usual length lasts at least this long on average
-_SHORTEST_DURATION = 6.0
 _LONGEST_VISIT = 100.0  # no mass is left after it
 
 
@@ -115,9 +114,10 @@ class Lengths(NamedTuple):
         return self.least + jnp.minimum(jnp.ceil(extra).astype(jnp.int32), self.room)
 
 
-def capacity_for(num_states: int, exit_rate: float) -> int:
-    """Room for walks that leave little over at this largest exit rate."""
-    return 2 * _least_length(num_states) + int(_SHORTEST_DURATION * exit_rate)
+def capacity_for(num_states: int, typical_rate: float = 0, high_rate: float = 0) -> int:
+    """Ample room at a typical value of the largest exit rate, and just enough at a high one."""
+    visits = _DURATION * max(1.5 * typical_rate, 0.75 * high_rate)
+    return 2 * _least_length(num_states) + int(visits)
 
 
 def _least_length(num_states: int) -> int:
