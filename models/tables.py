@@ -31,7 +31,9 @@ def read_column(path, name):
     if name not in header:
         header, name = [cell.casefold() for cell in header], name.casefold()
     if header.count(name) != 1:
-        raise ValueError(f"{path} has {header.count(name)} columns named {name!r}.")
+        raise ValueError(
+            f"{path} has {header.count(name)} columns named {name!r} in its first line."
+        )
     column = header.index(name)
     counts = pd.Series([_count(row[column], line, name) for line, row in rows.items()])
     if counts.isna().all():
@@ -49,6 +51,12 @@ def _read(path):
     header = rows.pop(min(rows))
     if header[0].isdecimal():
         raise ValueError(f"{path} needs a header, but it starts with the number {header[0]}.")
+    if {cell.casefold().rstrip(":") for cell in rows[max(rows)]} & {
+        "total",
+        "totals",
+        "grand total",
+    }:
+        raise ValueError(f"Line {max(rows)} is a row of totals. Delete it.")
     for line, row in rows.items():
         if len(row) != len(header):
             raise ValueError(

@@ -34,6 +34,7 @@ def test_the_shared_generator_model_recovers_its_truth(load, tmp_path):
     [
         ("name,a,b\nx,1,\ny,0,2", "Group 'x' has no count for 'b'"),
         ("a,b,c\n1,0,2\n1,3,0", "must name the rows"),
+        ("name,a,b\nx,1,2\ny,0,2\nTotal,1,4", "Line 4 is a row of totals"),
         ("1,0,2\n4,3,0", "needs a header"),
         ("name,a,b\nx,900,900", "Row 1 has too many"),
     ],

@@ -1,8 +1,10 @@
 """Finding the latent sites of a model, and values for them to start from."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,8 +20,8 @@ from msb_jax.inference.moves import walk
 from msb_jax.kernel._label_site import LabelSite
 from msb_jax.kernel._measure_site import MeasureSite
 from msb_jax.kernel._path_site import PathSite
-from msb_jax.kernel._site import Site
-from msb_jax.kernel._slots import Slotted
+from msb_jax.kernel._site import Integers, Site
+from msb_jax.kernel._slots import Plate, Slotted
 from msb_jax.kernel._target import Point, Target, unwrap
 
 _MAX_CUSTOMERS_WITHOUT_SLOTS = 1000
@@ -28,12 +30,12 @@ _MAX_CUSTOMERS_WITHOUT_SLOTS = 1000
 class Outline(NamedTuple):
     sites: tuple[Site, ...]  # those that need moves of their own
     shapes: Point
-    plates: list[tuple[int, tuple[Slotted, ...]]]  # the size of each, and its continuous latents
+    plates: list[Plate]  # those with continuous latents
     concrete: bool  # false if the model reads a value that its caller is tracing
 
 
 def discover(target: Target) -> Outline:
-    sites, plates = [], defaultdict(list)
+    sites, members, undrawable = [], defaultdict(list), set()
 
     def look(key: Array) -> tuple[Point, list[Array]]:
         point, trace = draw_point(key, target, init_to_uniform)
@@ -42,27 +44,38 @@ def discover(target: Target) -> Outline:
                 raise ValueError(f"GibbsNUTS needs all the data, but plate {name!r} subsamples.")
             if name in point.discrete:
                 sites.append(_describe(message))
+                _warn_if_in_rows(message)
             elif name in point.free:
                 for frame in message["cond_indep_stack"]:
                     axis = len(message["fn"].batch_shape) + frame.dim
-                    plates[frame].append(Slotted(name, axis))
+                    members[frame].append(Slotted(name, axis))
+                    if not _is_drawable(key, message):
+                        undrawable.add(frame)
         read = jax.tree.leaves([(each.get("fn"), each["value"]) for each in trace.values()])
         return point, list(filter(checks.is_traced, read))
 
     program, (shapes, _) = jax.make_jaxpr(look, return_shape=True)(jax.random.key(0))
-    sizes = [(frame.size, tuple(members)) for frame, members in plates.items()]
-    return Outline(tuple(sites), shapes, sizes, not any(map(checks.is_traced, program.consts)))
+    plates = [
+        Plate(each.name, each.size, tuple(members[each]), each not in undrawable)
+        for each in members
+    ]
+    return Outline(tuple(sites), shapes, plates, not any(map(checks.is_traced, program.consts)))
 
 
 def draw_point(key: Array, target: Target, strategy: Callable[[dict], Any]) -> tuple[Point, dict]:
     """Continuous values from an initialisation strategy, the others drawn given them."""
-    known, point = {site.name: site for site in target.sites}, Point({}, {})
+    known, point = {site.name: site for site in target.sites}, Point({}, {}, {})
 
     def on_latent(message: dict) -> Any:
         if (site := known.get(message["name"]) or _describe(message)) is None:
             return None
         latent, value = site.start(message["kwargs"]["rng_key"], unwrap(message["fn"]))
-        point.discrete[site.name] = latent
+        if isinstance(site, Integers) and (given := strategy(message)) is not None:
+            within = partial(checks.is_index, length=site.num_values)
+            checks.require(site.name, given, within, f"from 0 to {site.num_values - 1}")
+            value = jnp.broadcast_to(jnp.asarray(given, latent.dtype), site.shape)
+            latent = value.reshape(latent.shape)
+        point.discrete[site.name], point.flags[site.name] = latent, jnp.array(False)
         return value.reshape(site.shape)
 
     trace = replace(target, model=handlers.seed(target.model, key)).trace(on_latent, strategy)
@@ -70,6 +83,25 @@ def draw_point(key: Array, target: Target, strategy: Callable[[dict], Any]) -> t
         if site["type"] == "sample" and not site["is_observed"]:
             point.free[name] = jnp.asarray(biject_to(site["fn"].support).inv(site["value"]), float)
     return point, trace
+
+
+def _is_drawable(key: Array, message: dict) -> bool:
+    try:
+        jax.eval_shape(message["fn"].sample, key)
+    except NotImplementedError:
+        return False
+    return message["scale"] is None and not isinstance(unwrap(message["fn"]), MaskedDistribution)
+
+
+def _warn_if_in_rows(message: dict) -> None:
+    length, frames = message["fn"].shape()[-1], message["cond_indep_stack"]
+    is_measure = isinstance(unwrap(message["fn"]), MarkovStickBreaking)
+    if not is_measure and length > 1 and any(frame.size == length for frame in frames):
+        warnings.warn(
+            f"Site {message['name']!r} is in a plate of its own length, so it is {length} separate "
+            "sequences. To get one label for each row, draw it outside the plate.",
+            stacklevel=1,
+        )
 
 
 def _describe(message: dict) -> Any:

@@ -45,7 +45,7 @@ class GibbsNUTSState(NamedTuple):
     hmc_state: HMCState
     metric: _nuts.Metric
     point: Point
-    strain: Terms  # summed over the kept draws; -inf once it has been reported
+    strain: Terms  # for each warning, summed over the kept draws; -inf once it has been given
     plan: Plan
     rng_key: Array
 
@@ -152,13 +152,20 @@ def _start(
 ) -> tuple[GibbsNUTSState, Terms]:
     """A first state, and whether each site's log density is finite there."""
     if not is_prng_key(key):
-        return lax.map(lambda chain: _start(target, strategy, *chain, plan), (key, given))
+        return lax.map(lambda each: _start(target, strategy, each[0], each[1], plan), (key, given))
     keys = jax.random.split(key, _STARTS + 1)
 
     @jax.jit
     def attempt(number: Array) -> tuple[Array, Terms, Point, Terms]:
         point, trace = draw_point(keys[number], target, strategy)
-        point.free.update({name: jnp.asarray(value, float) for name, value in given.items()})
+        for name, value in given.items():
+            if name not in point.free or jnp.shape(value) != point.free[name].shape:
+                shapes = {name: value.shape for name, value in point.free.items()}
+                raise ValueError(
+                    f"init_params has {name!r} of shape {jnp.shape(value)}, but the continuous "
+                    f"latents of a chain are {shapes}. Labels and paths go in init_to_value."
+                )
+            point.free[name] = jnp.asarray(value, float)
         run = target.run(point, {name: fixed(trace[name]["value"]) for name in point.discrete})
         valid = {name: jnp.isfinite(term).all() for name, term in run.terms.items()}
         return number + 1, valid, point, _values(point, run)
@@ -172,8 +179,7 @@ def _start(
     nothing = zeros(attempt, jnp.int32(0))
     _, valid, point, z = lax.while_loop(unfinished, lambda carry: attempt(carry[0]), nothing)
     hmc_state, metric = _nuts.init(key, target, point, plan.options)
-    diagnostics = zeros(partial(_describe, target), point)[1]
-    strain = {site.name: jnp.zeros(()) for site in plan.sites}
+    _, diagnostics, strain = zeros(partial(_describe, target), point)
     return GibbsNUTSState(z, diagnostics, hmc_state, metric, point, strain, plan, keys[-1]), valid
 
 
@@ -189,19 +195,21 @@ def _step(target: Target, state: GibbsNUTSState) -> GibbsNUTSState:
     keys = jax.random.split(state.rng_key, (plan.sweeps + 1, len(target.sites) + 1))
     carry, diverging = lax.scan(sweep, (state.point, state.hmc_state, state.metric), keys[1:])
     point, hmc_state, metric = carry[0], carry[1]._replace(diverging=diverging.any()), carry[2]
-    z, diagnostics = _describe(target, point)
+    z, diagnostics, strain = _describe(target, point)
     kept = hmc_state.i > plan.options.num_warmup
-    strain = {
-        site.name: state.strain[site.name] + jnp.where(kept, site.strain(diagnostics[site.name]), 0)
-        for site in target.sites
-    }
+    strain = jax.tree.map(lambda old, new: old + jnp.where(kept, new, 0), state.strain, strain)
     return GibbsNUTSState(z, diagnostics, hmc_state, metric, point, strain, plan, keys[0, 0])
 
 
-def _describe(target: Target, point: Point) -> tuple[Terms, dict[str, Terms]]:
+def _describe(target: Target, point: Point) -> tuple[Terms, dict[str, Terms], Terms]:
     run = target.run(point)
     diagnostics = {site.name: site.diagnose(target, point, run) for site in target.sites}
-    return _values(point, run), diagnostics
+    strain = {
+        warning: jnp.asarray(amount, float)
+        for site in target.sites
+        for warning, amount in site.strains(point, diagnostics[site.name]).items()
+    }
+    return _values(point, run), diagnostics, strain
 
 
 def _values(point: Point, run: Run) -> Terms:
@@ -209,17 +217,17 @@ def _values(point: Point, run: Run) -> Terms:
 
 
 def _report(state: GibbsNUTSState) -> GibbsNUTSState:
-    """Warn, once, of each site that is too small. The host is called only then."""
+    """Give each warning that is due, once. The host is called only then."""
     kept = (state.hmc_state.i - state.plan.options.num_warmup) // state.plan.sweeps
     kept = jnp.maximum(kept, _DRAWS_TO_AVERAGE)
-    strain = dict(state.strain)
-    for site in state.plan.sites:
-        due = jnp.any(strain[site.name] > kept)
-        lax.cond(due, partial(jax.debug.callback, partial(_warn, site), due), lambda: None)
-        strain[site.name] = jnp.where(due, -jnp.inf, strain[site.name])
+    strain = {}
+    for warning, total in state.strain.items():
+        due = jnp.any(total > kept)
+        lax.cond(due, partial(jax.debug.callback, partial(_warn, warning), due), lambda: None)
+        strain[warning] = jnp.where(due, -jnp.inf, total)
     return state._replace(strain=strain)
 
 
-def _warn(site: Site, due: Any) -> None:
+def _warn(warning: str, due: Any) -> None:
     if due:  # under vmap both branches of a conditional run
-        warnings.warn(site.complaint(), RuntimeWarning, stacklevel=1)
+        warnings.warn(warning, RuntimeWarning, stacklevel=1)

@@ -48,14 +48,9 @@ class LabelSite(Integers):
         return self.value(latent), log_prob(self.sizes(latent), *self.parameters(law))
 
     def update(self, key: Array, target: Target, point: Point) -> Point:
-        cheap = self.rows and self.slotted
-        rounds = (
-            min(max(_ROWS_PER_UPDATE // math.prod(self.shape), 1), _MOST_ROUNDS) if cheap else 1
-        )
-        keys = jax.random.split(key, (rounds, 1 + len(self.slotted)))
-        return lax.scan(lambda point, keys: (self._round(keys, target, point), None), point, keys)[
-            0
-        ]
+        affordable = _ROWS_PER_UPDATE // math.prod(self.shape) if self.rows and self.slotted else 0
+        keys = jax.random.split(key, (min(max(affordable, 1), _MOST_ROUNDS), 1 + len(self.slotted)))
+        return lax.fori_loop(0, len(keys), lambda i, at: self._round(keys[i], target, at), point)
 
     def _round(self, keys: Array, target: Target, point: Point) -> Point:
         uniforms = jax.random.uniform(keys[0], (self.count, self.shape[-1] + 3))
@@ -68,7 +63,7 @@ class LabelSite(Integers):
         if self.rows:
             table = self.table(target, point)
             new = jax.vmap(seating.sweep_table)(uniforms, old, table, *parameters)
-            return point.with_site(self.name, self.confirm(for_table, target, point, table, new))
+            return self.confirm(for_table, target, point, table, new)
 
         before = self.likelihood(target, point, old)
 
@@ -93,15 +88,15 @@ class LabelSite(Integers):
             "entropy": entr(sizes / self.shape[-1]).sum(-1),
         }
 
-    def strain(self, diagnostics: dict[str, Array]) -> Array:
-        full = jnp.any(diagnostics["num_tables"] == self.num_values)
-        return jnp.where(full & (self.num_values < self.shape[-1]), jnp.inf, 0)
-
-    def complaint(self) -> str:
-        return (
+    def strains(self, point: Point, diagnostics: dict[str, Array]) -> dict[str, Array]:
+        full = jnp.any(diagnostics["num_tables"] == self.num_values) & (
+            self.num_values < self.shape[-1]
+        )
+        capped = (
             f"Site {self.name!r} filled all {self.num_values} of its slots, so the number of "
             "tables was capped. Raise num_slots."
         )
+        return super().strains(point, diagnostics) | {capped: jnp.where(full, jnp.inf, 0)}
 
     def sizes(self, latent: Array) -> Array:
         return jax.vmap(seating.table_sizes, (0, None))(latent, self.num_values)

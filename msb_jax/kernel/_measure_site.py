@@ -10,9 +10,9 @@ from jax import Array, lax
 from msb_jax._core.lanes import add_at
 from msb_jax.inference.moves import blocks, tails, walk, zigzags
 from msb_jax.inference.moves.walk import Chain, Stretch, Walk
-from msb_jax.kernel._rows import owners_now
+from msb_jax.kernel._rows import dependent, owners_now
 from msb_jax.kernel._site import Site
-from msb_jax.kernel._target import Point, Run, Target, change, flatten
+from msb_jax.kernel._target import Point, Run, Target, Terms, change, flatten
 
 _TAIL_TRIES = 12
 _ZIGZAG_SWEEPS = 10
@@ -48,11 +48,12 @@ class MeasureSite(Site):
 
     def update(self, key: Array, target: Target, point: Point) -> Point:
         """Move all the members of a plate at once, or one at a time if they share a term."""
-        chains = self._chains(target.run(point).law(self.name))
+        run = target.run(point)
+        chains, held = self._chains(run.law(self.name)), self._unaffected(target, point, run)
         tables = jax.vmap(Chain.tables)(chains)
 
         def terms(measures: Array) -> Array:
-            return flatten(target.likelihood(point, self.name, measures))
+            return flatten(target.likelihood(point, self.name, measures, held))
 
         def move(key: Array, walks: Walk, likelihood: walk.Likelihood) -> Walk:
             tails_key, zigzags_key, blocks_key = jax.random.split(key, 3)
@@ -66,9 +67,9 @@ class MeasureSite(Site):
 
         # Other latents may decide which member a term belongs to, so this is asked every time.
         keys = jax.random.split(key, 1 + self.count)
-        owner, apart = owners_now(
-            terms, _random_measures(keys[-1], (2, self.count, self.shape[-1]))
-        )
+        tried = _random_measures(keys[-1], (2, self.count, self.shape[-1]))
+        owner, apart = owners_now(terms, tried)
+        owner, apart = jnp.maximum(owner, 0), apart & ~point.flags[self.name]
 
         def turn(member: Array, walks: Walk) -> Walk:
             moving = apart | (jnp.arange(self.count) == member)
@@ -81,8 +82,13 @@ class MeasureSite(Site):
 
             return move(keys[member], walks, likelihood)
 
-        walks = lax.fori_loop(0, jnp.where(apart, 1, self.count), turn, walks)
-        return point.with_site(self.name, walks)
+        moved = lax.fori_loop(0, jnp.where(apart, 1, self.count), turn, walks)
+        # A term with steps in it can hide from random measures, but not from a move that it should
+        # have judged. After one such surprise the members take turns for good.
+        both = jnp.stack([jax.vmap(walk.measure)(each, chains) for each in (walks, moved)])
+        found, still_apart = owners_now(terms, both)
+        apart &= still_apart & jnp.all((found < 0) | (found == owner))
+        return point.with_site(self.name, moved, ~apart)
 
     def diagnose(self, target: Target, point: Point, run: Run) -> dict[str, Array]:
         walks, chains = point.discrete[self.name], self._chains(run.law(self.name))
@@ -99,15 +105,22 @@ class MeasureSite(Site):
             "leftover_effect": jnp.abs(change(halved, whole)),
         }
 
-    def strain(self, diagnostics: dict[str, Array]) -> Array:
+    def strains(self, point: Point, diagnostics: dict[str, Array]) -> dict[str, Array]:
         effect = jnp.fmin(diagnostics["leftover_effect"] / self.count**0.5, 1) / _EFFECT_LIMIT
-        return jnp.maximum(diagnostics["leftover"].max() / _LEFTOVER_LIMIT, effect)
-
-    def complaint(self) -> str:
-        return (
+        short = (
             f"The mass that the {self.num_sticks} sticks of site {self.name!r} leave over is large "
             "enough to affect the result. Pass GibbsNUTS a larger num_sticks."
         )
+        return {short: jnp.maximum(diagnostics["leftover"].max() / _LEFTOVER_LIMIT, effect)}
+
+    def _unaffected(self, target: Target, point: Point, run: Run) -> Terms:
+        """The other sites whose laws ignore this one, and need not be evaluated for each move."""
+        values = {site.name: run.trace[site.name]["value"] for site in target.sites}
+        own = values.pop(self.name)
+        if not values:
+            return values
+        affected = dependent(lambda at, value: target.likelihood(at, self.name, value), point, own)
+        return {name: value for name, value in values.items() if name not in affected}
 
     def _chains(self, law: Any) -> Chain:
         """A generator that a plate shares is factorised once."""

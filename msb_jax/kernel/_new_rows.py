@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from msb_jax.inference.moves import seating
@@ -15,12 +17,14 @@ from msb_jax.kernel._rows import find_rows
 from msb_jax.kernel._site import Site
 from msb_jax.kernel._target import Point, Run, Target, Terms, fixed
 
+_PROBES = 8
+
 
 class Seating(NamedTuple):
     """The leading axes are (draws, the site's plates, new rows)."""
 
     probs: Array  # (..., num_slots + 1): 0 at a free slot; the last entry is a new table
-    log_density: Array  # of the terms that depend on the row's label, with the label summed out
+    log_density: Array  # of the row's terms that use its label, with the label summed out
 
 
 def predict_seating(
@@ -29,7 +33,8 @@ def predict_seating(
     """Where each new row would sit if it came next, for each posterior draw.
 
     A slot means something within one draw only. Average what does not depend on the slots' names,
-    such as the chance of a new table, or the density.
+    such as the chance of a new table, or the density. A row that is impossible in every slot of a
+    draw has NaN probabilities there.
 
     Args:
         samples: from ``mcmc.get_samples()``.
@@ -52,10 +57,11 @@ def predict_seating(
 
     def run(draw: Terms, labels: Array) -> Run:
         values = draw | {site: labels}
-        return target.run(Point({}, {}), {name: fixed(value) for name, value in values.items()})
+        return target.run(Point({}, {}, {}), {name: fixed(value) for name, value in values.items()})
 
-    first, terms = jax.tree.map(lambda x: x[0], draws), jax.jit(lambda *given: run(*given).terms)
-    rows = find_rows(lambda labels: terms(first, labels), count, num_slots)
+    tried = np.linspace(0, len(draws[site]) - 1, _PROBES, dtype=int)
+    points = [jax.tree.map(itemgetter(index), draws) for index in tried]
+    rows = find_rows(lambda *given: run(*given).terms, points, restaurant.shape, num_slots)
     if rows is None:
         raise ValueError("predict_seating needs a likelihood that is a sum over the rows.")
 

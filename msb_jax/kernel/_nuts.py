@@ -74,7 +74,7 @@ def step(
         )
     )._replace(rng_key=None)
     walks = {name: jax.vmap(Stretch.at)(families[name], state.z[name]) for name in families}
-    point = Point({name: state.z[name] for name in point.free}, point.discrete | walks)
+    point = Point({name: state.z[name] for name in point.free}, point.discrete | walks, point.flags)
     closes = (state.adapt_state.window_idx > adapt_state.window_idx) & (
         state.i < options.num_warmup
     )

@@ -28,14 +28,8 @@ class PathSite(Integers):
         if self.rows:
             move_key, accept_key = jax.random.split(key)
             table = self.table(target, point)
-            new = self.confirm(
-                jax.random.uniform(accept_key),
-                target,
-                point,
-                table,
-                self._draw(move_key, law, table),
-            )
-            return point.with_site(self.name, new)
+            new = self._draw(move_key, law, table)
+            return self.confirm(jax.random.uniform(accept_key), target, point, table, new)
 
         before = self.likelihood(target, point, point.discrete[self.name])
 

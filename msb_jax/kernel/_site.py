@@ -11,6 +11,8 @@ from msb_jax.inference.moves import metropolis
 from msb_jax.kernel._rows import Rows
 from msb_jax.kernel._target import Point, Run, Target, change
 
+_REJECTION_LIMIT = 0.9
+
 
 @dataclass(frozen=True)
 class Site:
@@ -44,11 +46,8 @@ class Site:
         """Quantities that do not depend on how labels are named."""
         raise NotImplementedError
 
-    def strain(self, diagnostics: dict[str, Array]) -> Array:
-        """How much a draw suffers from the site's fixed size. An average above 1 is reported."""
-        return jnp.zeros(())
-
-    def complaint(self) -> str:
+    def strains(self, point: Point, diagnostics: dict[str, Array]) -> dict[str, Array]:
+        """Warnings, and how far a draw calls for each. One is given if its average is above 1."""
         raise NotImplementedError
 
 
@@ -72,7 +71,7 @@ class Integers(Site):
 
     def confirm(
         self, uniform: Array, target: Target, point: Point, table: Array, new: Array
-    ) -> Array:
+    ) -> Point:
         """Accept a reversible move that trusted the table, by what the table got wrong.
 
         That is nothing, unless rows interact at this point although they did not when probed.
@@ -81,4 +80,12 @@ class Integers(Site):
         expected = jnp.diff(jnp.take_along_axis(table, jnp.stack([old, new], -1), -1)).sum()
         actual = change(*(self.likelihood(target, point, each) for each in (new, old)))
         accepted = metropolis.accepts(uniform, actual - expected)
-        return metropolis.select(accepted, new, old)
+        return point.with_site(self.name, metropolis.select(accepted, new, old), ~accepted)
+
+    def strains(self, point: Point, diagnostics: dict[str, Array]) -> dict[str, Array]:
+        stuck = (
+            f"Site {self.name!r} hardly moves: the likelihood seemed to be a sum over its rows, "
+            "but is not one where the chain is. Centre and scale the data, so that the model is "
+            "sensible when its unconstrained latents are near 0."
+        )
+        return {stuck: point.flags[self.name] / _REJECTION_LIMIT}

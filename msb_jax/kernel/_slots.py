@@ -25,6 +25,13 @@ class Slotted(NamedTuple):
         return jnp.isfinite(jnp.moveaxis(array, self.axis, 0)).all(range(1, array.ndim))
 
 
+class Plate(NamedTuple):
+    name: str
+    size: int
+    sites: tuple[Slotted, ...]
+    drawable: bool  # whether each site can be drawn from the density that the model gives it
+
+
 def refresh(
     keys: Array,
     uniform: Array,
@@ -44,10 +51,13 @@ def refresh(
             if site.name == message["name"]:
                 law, old = message["fn"], point.free[site.name]
                 new = biject_to(law.support).inv(law.sample(site_key))
+                # A draw that underflows keeps its probability. To drop it would favour new tables.
+                edge = -0.9 * np.log(np.finfo(old.dtype).tiny).item()
+                new = jnp.nan_to_num(new, nan=jnp.nan, posinf=edge, neginf=-edge)
                 drawn[site.name] = jnp.where(site.spread(free_slots, old), new, old)
 
     priors = target.run(point._replace(free=drawn), before_use=redraw).terms
-    for site in sites:  # a draw may underflow to the edge of its support
+    for site in sites:
         free_slots &= site.all_finite(drawn[site.name]) & site.all_finite(priors[site.name])
     proposal = point._replace(free=_mix(sites, free_slots, drawn, point.free))
     new, old = (target.run(each).terms for each in (proposal, point))
@@ -56,11 +66,16 @@ def refresh(
     return point._replace(free=metropolis.select(accepted, proposal.free, point.free))
 
 
-def are_slots(
-    terms_at: Callable[[Terms, int], Terms], free: Terms, sites: tuple[Slotted, ...]
-) -> bool:
+def is_overrun(terms_at: Callable[[Terms, int], Terms], free: Terms, plate: Plate) -> bool:
+    """Whether labels matter up to the plate's end and no further: JAX clamps an index silently."""
+    inner, last, beyond = (terms_at(free, plate.size + step) for step in (-2, -1, 0))
+    matter = any(not _same(inner[name], last[name]).all() for name in last)
+    return matter and all(_same(last[name], beyond[name]).all() for name in last)
+
+
+def are_slots(terms_at: Callable[[Terms, int], Terms], free: Terms, plate: Plate) -> bool:
     """Whether, with every row in one slot, the other slots affect nothing but their own priors."""
-    num_slots = free[sites[0].name].shape[sites[0].axis]
+    num_slots, sites = plate.size, plate.sites
     for slot in {0, num_slots - 1}:
         others = np.arange(num_slots) != slot
         moved = dict(free)
@@ -69,12 +84,16 @@ def are_slots(
             moved[site.name] = value + site.spread(others, value).astype(value.dtype)
         new, old = terms_at(moved, slot), terms_at(free, slot)
         for name in old:
-            same = np.isclose(new[name], old[name], rtol=0, atol=0, equal_nan=True)
+            same = _same(new[name], old[name])
             for site in sites:
                 same = same | site.spread(others, same) if site.name == name else same
             if not same.all():
                 return False
     return True
+
+
+def _same(first: Any, second: Any) -> Any:
+    return np.isclose(first, second, rtol=0, atol=0, equal_nan=True)
 
 
 def _mix(sites: tuple[Slotted, ...], slots: Array, there: Terms, elsewhere: Terms) -> Terms:

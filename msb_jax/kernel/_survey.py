@@ -3,7 +3,6 @@
 All of it uses fixed seeds, so that every chain gets the same answer.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,8 +19,8 @@ from msb_jax.kernel._label_site import LabelSite
 from msb_jax.kernel._measure_site import MeasureSite
 from msb_jax.kernel._rows import find_rows
 from msb_jax.kernel._site import Integers, Site
-from msb_jax.kernel._slots import are_slots
-from msb_jax.kernel._target import Point, Target, unwrap
+from msb_jax.kernel._slots import are_slots, is_overrun
+from msb_jax.kernel._target import Point, Target, eagerly, unwrap
 
 _MAX_DEFAULT_STICKS = 2**14
 _PRIOR_DRAWS = 1024
@@ -51,7 +50,7 @@ def _capacity(target: Target, site: MeasureSite) -> int:
         law = unwrap(draw_point(key, target, _from_prior)[1][site.name]["fn"])
         return rates.largest_exit_rate(law.generator).max()
 
-    drawn = _eagerly(
+    drawn = eagerly(
         lambda: jax.lax.map(exit_rate, jax.random.split(jax.random.key(0), _PRIOR_DRAWS))
     )()
     levels = np.quantile(np.nan_to_num(drawn).clip(0, _MAX_DEFAULT_STICKS), _RATE_QUANTILES)
@@ -59,7 +58,7 @@ def _capacity(target: Target, site: MeasureSite) -> int:
 
 
 def _from_prior(message: dict) -> Any:
-    if message["type"] != "sample" or message["is_observed"]:
+    if message["type"] != "sample" or message["is_observed"] or message["fn"].is_discrete:
         return None
     try:
         return message["fn"](**message["kwargs"])
@@ -68,24 +67,31 @@ def _from_prior(message: dict) -> Any:
 
 
 def _with_structure(target: Target, outline: Outline, site: Integers) -> Site:
-    """Rows count only if they are the same at several values of the other latents."""
-    count, terms = site.count * site.shape[-1], _eagerly(partial(site.likelihood, target))
     points = [_any_point(outline, np.random.default_rng(seed)) for seed in range(_PROBES)]
-    found = {find_rows(partial(terms, point), count, site.num_values) for point in points}
-    site = replace(site, rows=found.pop() if len(found) == 1 else None)
-    if not isinstance(site, LabelSite) or not site.has_slots:
-        return site
+    rows = find_rows(partial(site.likelihood, target), points, site.shape, site.num_values)
+    if not isinstance(site, LabelSite):
+        return replace(site, rows=rows)
+    terms = eagerly(lambda point, labels: target.likelihood(point, site.name, labels))
 
     def with_all_in(free: dict[str, Any], slot: int) -> Any:
-        return terms(points[0]._replace(free=free), np.full(count, slot))
+        return terms(points[0]._replace(free=free), np.full(site.shape, slot))
 
-    plates = [members for size, members in outline.plates if size == site.num_values]
-    slotted = [members for members in plates if are_slots(with_all_in, points[0].free, members)]
-    return replace(site, slotted=sum(slotted, ()))
+    free = points[0].free
+    for plate in outline.plates:
+        if 1 < plate.size < site.num_values and is_overrun(with_all_in, free, plate):
+            raise ValueError(
+                f"Site {site.name!r} can have {site.num_values} tables, but its labels index plate "
+                f"{plate.name!r} of size {plate.size}. Make that size its num_slots."
+            )
+    plates = [plate for plate in outline.plates if plate.size == site.num_values and plate.drawable]
+    slotted = [
+        plate.sites for plate in plates if site.has_slots and are_slots(with_all_in, free, plate)
+    ]
+    return replace(site, rows=rows, slotted=sum(slotted, ()))
 
 
 def _any_point(outline: Outline, rng: np.random.Generator) -> Point:
-    free, discrete = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outline.shapes)
+    free, discrete, flags = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outline.shapes)
     for value in free.values():
         value[...] = rng.uniform(-1, 1, value.shape)
     for site in outline.sites:
@@ -96,16 +102,4 @@ def _any_point(outline: Outline, rng: np.random.Generator) -> Point:
             latent.states[...] = rng.integers(site.shape[-1], size=latent.states.shape)
             latent.noise[...] = rng.uniform(0, 0.1, latent.noise.shape)
             latent.length[...] = latent.noise.shape[1]
-    return Point(free, discrete)
-
-
-def _eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiled function with NumPy results, even when the caller is being traced."""
-    compiled = None
-
-    def call(*arguments: Any) -> Any:
-        nonlocal compiled
-        compiled = compiled or jax.jit(function).lower(*arguments).compile()
-        return jax.device_get(compiled(*arguments))
-
-    return call
+    return Point(free, discrete, flags)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers
@@ -20,9 +21,11 @@ Supplier = Callable[[Any], tuple[Array, Array]]
 class Point(NamedTuple):
     free: dict[str, Array]  # the continuous latents, unconstrained
     discrete: dict[str, Any]  # labels, paths and walks, with one flat batch axis
+    flags: dict[str, Array]  # for each of those, whether its rows were caught interacting
 
-    def with_site(self, name: str, latent: Any) -> "Point":
-        return Point(self.free, {**self.discrete, name: latent})
+    def with_site(self, name: str, latent: Any, flag: Any = False) -> "Point":
+        flags = self.flags | {name: jnp.asarray(flag)}
+        return Point(self.free, self.discrete | {name: latent}, flags)
 
 
 class Run(NamedTuple):
@@ -87,10 +90,23 @@ class Target:
                 terms[name] = _log_density(site, point.free.get(name))
         return Run(trace, terms)
 
-    def likelihood(self, point: Point, name: str, value: Array) -> Terms:
-        """Every term but a site's own, with that site at this value."""
-        terms = self.run(point, {name: fixed(value)}).terms
-        return {other: term for other, term in terms.items() if other != name}
+    def likelihood(self, point: Point, name: str, value: Array, held: Terms | None = None) -> Terms:
+        """Every term but a site's own, with that site at this value, and others ``held``."""
+        values = (held or {}) | {name: value}
+        terms = self.run(point, {site: fixed(each) for site, each in values.items()}).terms
+        return {other: term for other, term in terms.items() if other not in values}
+
+
+def eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiled function with NumPy results, even when the caller is being traced."""
+    compiled = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = compiled or jax.jit(function).lower(*arguments).compile()
+        return jax.device_get(compiled(*arguments))
+
+    return call
 
 
 def fixed(value: Array) -> Supplier:

@@ -11,11 +11,13 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro.contrib.control_flow import scan
-from numpyro.infer import MCMC, SVI, Predictive, Trace_ELBO, autoguide
+from numpyro.infer import MCMC, SVI, Predictive, Trace_ELBO, autoguide, init_to_value
 
 from msb_jax.distributions import ChineseRestaurant, MarkovStickBreaking
 from msb_jax.infer import GibbsNUTS, diagnose
+from msb_jax.kernel._discovery import discover
 from msb_jax.kernel._rows import find_rows, owners_now
+from msb_jax.kernel._target import Target
 from tests.exact import A
 
 Y = np.array([-2.1, -1.9, 2.0, 2.2, 1.8])
@@ -84,11 +86,17 @@ np.testing.assert_allclose(samples["centres"].mean(0), Y, atol=0.3)
 
 
 def test_rows_are_found_through_an_index():
-    groups, levels = np.array([2, 0, 0, 4, 3, 1, 4]), np.array([0.5, 0.5, 3.0])
-    rows = find_rows(lambda z: {"prior": np.ones(2), "y": levels[z[groups]]}, 5, 3)
-    np.testing.assert_array_equal(rows.totals({"y": jnp.arange(7.0)}), [3, 5, 0, 4, 9])
-    assert find_rows(lambda z: {"y": np.diff(levels[z])}, 5, 3) is None
-    assert find_rows(lambda z: {"y": levels[z].sum()}, 5, 3) is None
+    groups, levels = np.array([2, 0, 0, 4, 3, 1, 4]), np.array([0.5, 0.5, 3.0], np.float32)
+
+    def find(term, points=(levels,)):
+        return find_rows(lambda at, z: {"prior": at, "y": term(at[z])}, points, (5,), 3)
+
+    totals = find(lambda x: x[groups], [0 * levels, levels]).totals({"y": jnp.arange(7.0)})
+    np.testing.assert_array_equal(totals, [3, 5, 0, 4, 9])
+    flat_where_tried = find(lambda x: jnp.maximum(x, 10))
+    np.testing.assert_array_equal(flat_where_tried.totals({"y": jnp.arange(5.0)}), np.arange(5))
+    for term in (jnp.diff, jnp.sum, lambda x: jnp.maximum(x, 10).sum()):
+        assert find(term) is None
 
     values = jnp.arange(10.0).reshape(2, 5, 1) ** 2
     owner, apart = owners_now(lambda x: x[groups, 0], values)
@@ -97,11 +105,15 @@ def test_rows_are_found_through_an_index():
     assert not owners_now(lambda x: x[:1, 0] + x[4:, 0], values)[1]
 
 
-def test_a_plate_that_only_has_the_size_of_the_slots_is_not_one(key):
+def test_only_slots_that_can_be_drawn_from_their_prior_are(key):
     def model():
         mixture(5, Y)
         with numpyro.plate("features", 6):
             numpyro.factor("pull", numpyro.sample("weights", dist.Normal()).sum())
+        with numpyro.plate("tempered", 6), numpyro.handlers.scale(scale=4.0):
+            numpyro.sample("scaled", dist.Normal())
+        with numpyro.plate("flat", 6):
+            numpyro.sample("improper", dist.ImproperUniform(dist.constraints.unit_interval, (), ()))
 
     (site,) = GibbsNUTS(model).init(key, 0).plan.sites
     assert [each.name for each in site.slotted] == ["means"]
@@ -109,6 +121,13 @@ def test_a_plate_that_only_has_the_size_of_the_slots_is_not_one(key):
 
 def measure():
     return numpyro.sample("nu", MarkovStickBreaking(A))
+
+
+def short_plate():
+    labels = numpyro.sample("z", ChineseRestaurant(1.0, 5))
+    with numpyro.plate("slots", 3):
+        means = numpyro.sample("means", dist.Normal())
+    numpyro.factor("fit", means[labels])
 
 
 def subsampled():
@@ -123,6 +142,7 @@ def subsampled():
         (numpyro.handlers.scale(measure, 2.0), "cannot take it masked, scaled"),
         (numpyro.handlers.mask(measure, False), "cannot take it masked, scaled"),
         (lambda: scan(lambda c, _: (c, measure()), 0, None, length=2), "inside scan"),
+        (short_plate, "index plate 'slots' of size 3"),
         (subsampled, "plate 'rows' subsamples"),
         (lambda: numpyro.sample("z", ChineseRestaurant(1.0, 5000)), "give it num_slots"),
         (lambda: numpyro.sample("nu", MarkovStickBreaking([[-3, 3], [0, 0]])), "absorbing"),
@@ -131,6 +151,24 @@ def subsampled():
 def test_a_model_that_it_cannot_take_is_refused(key, model, message):
     with pytest.raises(ValueError, match=message):
         GibbsNUTS(model).init(key, 0)
+
+
+def test_starting_values(key):
+    kernel = GibbsNUTS(mixture, init_strategy=init_to_value(values={"z": np.arange(5)}))
+    state = kernel.init(key, 0, {"means": np.ones(6)}, (5, Y))
+    assert (state.z["z"].tolist(), state.z["means"].tolist()) == ([0, 1, 2, 3, 4], [1] * 6)
+    for wrong in ({"means": 1.0}, {"z": np.arange(5)}):
+        with pytest.raises(ValueError, match="init_params has"):
+            kernel.init(key, 0, wrong, (5, Y))
+
+
+def test_labels_in_the_plate_of_rows_bring_a_warning(key):
+    def model():
+        with numpyro.plate("rows", 4):
+            numpyro.sample("z", ChineseRestaurant(1.0, 4))
+
+    with pytest.warns(UserWarning, match="draw it outside the plate"):
+        discover(Target(model, (), {}))
 
 
 def test_impossible_data_are_named(key):

@@ -7,7 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from msb_jax import crp, markov
 from msb_jax.distributions import ChineseRestaurant, MarkovChain
@@ -124,7 +124,9 @@ def test_the_whole_step_keeps_the_joint_law(key, monkeypatch):
     assert state.plan.sites[0].rows
     assert state.plan.sites[0].slotted
     free = {"concentration": jnp.log(prior["concentration"]), "means": prior["means"]}
-    state = state._replace(point=state.point._make([free, {"z": prior["z"][:, None]}]))
+    state = state._replace(
+        point=state.point._replace(free=free, discrete={"z": prior["z"][:, None]})
+    )
     accepts = metropolis.accepts
 
     def statistics(state, y):
@@ -171,3 +173,43 @@ def test_new_rows_follow_the_restaurants_rule():
         predict_seating(normal_means, {"z": samples["z"]}, "z", new, 4)
     with pytest.raises(ValueError, match="no latent ChineseRestaurant site 'means'"):
         predict_seating(normal_means, samples, "means", new, 4)
+
+
+def test_a_new_row_counts_even_where_all_tables_agree_on_it():
+    def model(x):
+        labels = numpyro.sample("z", ChineseRestaurant(1.0, len(x), num_slots=3))
+        slopes = numpyro.sample("slopes", dist.Normal().expand([3]))
+        numpyro.sample("y", dist.Normal(slopes[labels] * x), obs=2.0)
+
+    samples = {"z": np.array([[0, 1]]), "slopes": np.array([[1.0, 2.0, 3.0]])}
+    density = predict_seating(model, samples, "z", np.array([0.0, 1e-5])).log_density
+    np.testing.assert_allclose(density, stats.norm.logpdf(2), atol=1e-3)
+
+
+def test_a_base_measure_that_underflows_matches_enumeration():
+    y, small = np.array([1, 2, 1, 9, 12, 30]), 0.01
+
+    def model():
+        labels = numpyro.sample("z", ChineseRestaurant(1.0, len(y), num_slots=10))
+        with numpyro.plate("slots", 10):
+            rates = numpyro.sample("rates", dist.Gamma(small, small))
+        numpyro.sample("y", dist.Poisson(rates[labels]), obs=y)
+
+    def log_joint(labels):
+        shape, rate = small + np.bincount(labels, y), small + np.bincount(labels)
+        tables = gammaln(shape) - shape * np.log(rate) - gammaln(small) + small * np.log(small)
+        return np.log(seating_probability(labels, 1.0)) + tables.sum()
+
+    partitions = set_partitions(len(y))
+    exact = softmax(list(map(log_joint, partitions))) @ (partitions.max(1) + 1)
+    assert_mean(traces(run(model, warmup=500, draws=3000)[0], "z")["num_tables"].mean(1), exact)
+
+
+def test_labels_that_cannot_move_are_reported():
+    def model():
+        labels = numpyro.sample("z", ChineseRestaurant(5.0, 40, num_slots=50))
+        far = numpyro.sample("level", dist.Normal(100)) > 50
+        numpyro.factor("ties", -20.0 * far * (labels != jnp.roll(labels, 1)))
+
+    with pytest.warns(RuntimeWarning, match="'z' hardly moves"):
+        run(model, chains=1, warmup=50, draws=150, init_strategy=numpyro.infer.init_to_median)

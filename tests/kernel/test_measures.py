@@ -40,23 +40,24 @@ def test_with_no_data_it_recovers_the_prior():
 
 
 def test_measures_in_a_plate_match_the_lattice():
-    """The generator is not reversible. With the second likelihood, two members share a term."""
+    """The generator is not reversible. The members of the second plate share a term with a step."""
     counts = np.array([[2, 1, 0], [0, 9, 4], [12, 0, 1]])
 
-    def model(shared):
+    def model():
         with numpyro.plate("groups", 3):
-            nu = numpyro.sample("nu", MarkovStickBreaking(A))
-        terms = (counts * jnp.log(nu)).sum(-1)
-        numpyro.factor("counts", terms)
-        # It is zero but for rounding, and only where the plate has to be taken one by one.
-        numpyro.factor("tie", 1e-6 * shared * nu[0, 0] * nu[1, 0])
+            observe("counts", numpyro.sample("nu", MarkovStickBreaking(A)), counts)
+        with numpyro.plate("pair", 2):
+            pair = numpyro.sample("two", MarkovStickBreaking(A))
+        ordered = numpyro.deterministic("ordered", pair[0, 0] < pair[1, 0])
+        numpyro.factor("order", jnp.log(jnp.where(ordered, 0.95, 0.05)))
 
-    for shared in (0.0, 1.0):
-        mcmc, samples = run(model, shared, chains=16, warmup=50)
-        assert_mean(samples["nu"].mean(1), msb.predictive(A, counts))
-        second = np.exp(msb.log_moment(A, counts + np.array([2, 0, 0])) - msb.log_moment(A, counts))
-        assert_mean((samples["nu"][..., 0] ** 2).mean(1), second)
-        assert traces(mcmc, "nu")["leftover"].mean() < 1e-3
+    mcmc, samples = run(model, chains=16, warmup=50, draws=200)
+    assert_mean(samples["nu"].mean(1), msb.predictive(A, counts))
+    second = np.exp(msb.log_moment(A, counts + np.array([2, 0, 0])) - msb.log_moment(A, counts))
+    assert_mean((samples["nu"][..., 0] ** 2).mean(1), second)
+    assert_mean(samples["ordered"].mean(1), 0.95)
+    assert not mcmc.last_state.point.flags["nu"].any()  # its members still move together
+    assert traces(mcmc, "nu")["leftover"].mean() < 1e-3
 
 
 def test_an_unknown_rate_matches_nuts_with_the_measure_summed_out():
