@@ -9,7 +9,9 @@ from jax import Array, lax
 
 from msb_jax._core.lanes import add_at
 from msb_jax.inference.moves import blocks, tails, walk, zigzags
-from msb_jax.inference.moves.walk import Chain, Stretch, Walk
+from msb_jax.inference.moves.chain import Chain
+from msb_jax.inference.moves.stretch import Stretch
+from msb_jax.inference.moves.walk import Walk
 from msb_jax.kernel._rows import dependent, owners_now
 from msb_jax.kernel._site import Site
 from msb_jax.kernel._target import Point, Run, Target, Terms, change, flatten

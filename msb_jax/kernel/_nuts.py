@@ -14,7 +14,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import HMCState, hmc
 
-from msb_jax.inference.moves.walk import Stretch
+from msb_jax.inference.moves.stretch import Stretch
 from msb_jax.kernel._label_site import LabelSite
 from msb_jax.kernel._measure_site import MeasureSite
 from msb_jax.kernel._target import Point, Target, Terms
@@ -75,9 +75,8 @@ def step(
     )._replace(rng_key=None)
     walks = {name: jax.vmap(Stretch.at)(families[name], state.z[name]) for name in families}
     point = Point({name: state.z[name] for name in point.free}, point.discrete | walks, point.flags)
-    closes = (state.adapt_state.window_idx > adapt_state.window_idx) & (
-        state.i < options.num_warmup
-    )
+    closes = state.adapt_state.window_idx > adapt_state.window_idx
+    closes &= state.i < options.num_warmup  # the step size needs time to follow
     return point, state, _learn(metric, factors, start, state, closes)
 
 
@@ -87,9 +86,8 @@ def _begin(key: Array, potential: Any, start: Terms, options: Options) -> tuple[
     state = begin(start or {"": jnp.zeros(1)}, rng_key=key, **settings)
     # What it drew is not needed, and so need not be compiled.
     adapt_state = state.adapt_state._replace(rng_key=None)
-    return state._replace(
-        rng_key=None, energy=state.potential_energy, adapt_state=adapt_state
-    ), sample
+    state = state._replace(rng_key=None, energy=state.potential_energy, adapt_state=adapt_state)
+    return state, sample
 
 
 def _start(target: Target, point: Point) -> Terms:

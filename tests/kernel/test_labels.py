@@ -13,7 +13,7 @@ from msb_jax import crp, markov
 from msb_jax.distributions import ChineseRestaurant, MarkovChain
 from msb_jax.infer import GibbsNUTS, predict_seating
 from msb_jax.inference.moves import metropolis
-from msb_jax.kernel._kernel import _step
+from msb_jax.kernel._sweeps import step
 from msb_jax.kernel._target import Target
 from tests.exact import A, assert_mean, seating_probability, set_partitions
 from tests.kernel.runs import run, traces
@@ -145,7 +145,7 @@ def test_the_whole_step_keeps_the_joint_law(key, monkeypatch):
         monkeypatch.setattr(metropolis, "accepts", lambda u, ratio: accepts(u, power * ratio))
 
         def one(state, y):
-            new = _step(Target(model, (y,), {}, state.plan.sites), state)
+            new = step(Target(model, (y,), {}, state.plan.sites), state)
             return statistics(new, y) - statistics(state, y)
 
         return jax.vmap(one)(state, prior["y"])

@@ -11,6 +11,7 @@ import pytest
 
 from msb_jax import crp, markov, msb
 from msb_jax.inference.moves import blocks, metropolis, paths, seating, tails, walk, zigzags
+from msb_jax.inference.moves.chain import Chain
 from tests.exact import A, assert_mean, with_diagonal
 
 DRAWS = 20_000
@@ -38,7 +39,7 @@ def check(monkeypatch, statistics, move, latents):
 def prior_walks():
     @jax.jit
     def draw(key):
-        chain = walk.Chain.of(jnp.asarray(UNEVEN, float))
+        chain = Chain.of(jnp.asarray(UNEVEN, float))
         chains, tables = jax.tree.map(
             lambda x: jnp.repeat(x[None], DRAWS, 0), (chain, chain.tables())
         )
@@ -84,7 +85,7 @@ def test_moves_of_a_walk(key, monkeypatch, prior_walks, name):
 
 @pytest.mark.parametrize("rate", [0.01, 3.0, 1e4])
 def test_lengths_are_drawn_from_their_density(rate):
-    lengths = walk.Lengths.of(walk.Chain(jnp.eye(3), jnp.full(3, rate), None), 80)
+    lengths = walk.Lengths.of(Chain(jnp.eye(3), jnp.full(3, rate), None), 80)
     probs = np.exp(lengths.log_prob(jnp.arange(90)))
     drawn = lengths.sample((jnp.arange(100_000) + 0.5) / 100_000)
     np.testing.assert_allclose(np.bincount(drawn, minlength=90) / 100_000, probs, atol=3e-5)

@@ -10,14 +10,13 @@ from msb_jax._core.lanes import add_at, lookup
 from msb_jax._core.numerics import matmul, sum_before
 from msb_jax._core.stream import to_uniform
 from msb_jax.inference.moves import metropolis
+from msb_jax.inference.moves.chain import Chain, follow
 from msb_jax.inference.moves.splicing import block_of, splice
 from msb_jax.inference.moves.walk import (
-    Chain,
     Lengths,
     Likelihood,
     Walk,
     complete,
-    follow,
     masses,
     random_words,
 )

@@ -10,21 +10,19 @@ from msb_jax._core.lanes import add_at, lookup
 from msb_jax._core.numerics import matmul, sum_before
 from msb_jax._core.stream import to_uniform
 from msb_jax.inference.moves import metropolis
+from msb_jax.inference.moves.chain import Chain, follow
 from msb_jax.inference.moves.walk import (
-    Chain,
+    LEAST_REST,
     Lengths,
     Likelihood,
     Walk,
     by_masses,
     complete,
-    follow,
     masses,
     measure,
     place,
     random_words,
 )
-
-_LEAST_REST = 1e-15
 
 
 def update(
@@ -87,7 +85,7 @@ def _propose(
         return lax.dynamic_update_slice_in_dim(room, second, kept, 0)[:capacity]
 
     noise = jnp.where(plain, head.noise, noise)
-    possible = (kept <= jnp.minimum(walk.length, length)) & (plain | (rest > _LEAST_REST))
+    possible = (kept <= jnp.minimum(walk.length, length)) & (plain | (rest > LEAST_REST))
     return (
         Walk(joined(states, tail.states), joined(noise, tail.noise), length),
         complete(jnp.where(plain, placed, wanted) + later, 0, chain),
@@ -112,7 +110,6 @@ def _resize(
     noise, log_density = jax.vmap(by_masses, (0, 0, None, None, None))(
         both_states, both, head.length, rest, chain
     )
-    log_density += chain.log_stationary[both_states[:, 0]] + jnp.log(
-        jnp.where(head.used, both, 1)
-    ).sum(1)
+    log_density += chain.log_stationary[both_states[:, 0]]
+    log_density += jnp.log(jnp.where(head.used, both, 1)).sum(1)
     return noise[1], log_density[1] - log_density[0]

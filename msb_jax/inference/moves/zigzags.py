@@ -14,8 +14,9 @@ from msb_jax._core.lanes import lookup
 from msb_jax._core.numerics import sum_before
 from msb_jax._core.stream import to_uniform
 from msb_jax.inference.moves import metropolis
+from msb_jax.inference.moves.chain import Chain
 from msb_jax.inference.moves.splicing import splice
-from msb_jax.inference.moves.walk import Chain, Lengths, Walk, by_masses, masses, random_words
+from msb_jax.inference.moves.walk import LEAST_REST, Lengths, Walk, by_masses, masses, random_words
 
 _PLACES = np.arange(4, dtype=np.int32)
 _REVERSED = np.array([0, 3, 2, 1])
@@ -64,4 +65,5 @@ def _propose(block: Walk, following: Array, shares: Array, chain: Chain) -> tupl
     noise, log_density = jax.vmap(by_masses, (0, 0, 0, None, None))(*pair, rest, chain)
     log_density += jnp.log(chain.jumps[pair[0][np.arange(2), pair[2] - 1], following])
     log_jacobian = jnp.where(splits, 1, -1 * merges) * jnp.log(totals).sum()
-    return Walk(states, noise[1], pair[2][1]), log_density[1] - log_density[0] + log_jacobian
+    log_ratio = log_density[1] - log_density[0] + log_jacobian
+    return Walk(states, noise[1], pair[2][1]), jnp.where(rest > LEAST_REST, log_ratio, -jnp.inf)
