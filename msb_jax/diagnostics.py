@@ -4,12 +4,14 @@ Both work on the normal scores of the ranks, with each chain split in half (Veht
 Simpson, Carpenter and Bürkner 2021). They are NaN for fewer than four draws a chain.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-__all__ = ["ess", "rhat"]
+__all__ = ["ess", "rhat", "to_arviz"]
 
 
 def rhat(trace: ArrayLike) -> float:
@@ -46,6 +48,15 @@ def ess(trace: ArrayLike) -> float:
     # Geyer's rule: sums of adjacent lags are positive and falling, and the rest is noise.
     pairs = np.minimum.accumulate(correlation.reshape(-1, 2).sum(1).clip(0))
     return float(scores.size / max(2 * pairs.sum() - 1, 1))
+
+
+def to_arviz(traces: dict[str, np.ndarray]) -> Any:
+    """Named traces as a posterior: in ArviZ 0.23 an ``InferenceData``, and in 1 a ``DataTree``."""
+    import arviz
+
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(posterior=traces)
+    return arviz.from_dict({"posterior": traces})
 
 
 def _variances(chains: np.ndarray) -> tuple[float, float]:

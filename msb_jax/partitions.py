@@ -1,16 +1,33 @@
 """Summaries of sampled partitions, given as integer labels of shape (draws, rows).
 
-None depends on how a draw names its clusters, and none forms a rows-by-rows matrix.
+None depends on how a draw names its clusters. Only `coclustering` forms a rows-by-rows matrix: both
+losses are sums over the table of rows that a partition's clusters share with a draw's.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from scipy.special import xlogy
 
-__all__ = ["by_size", "expected_vi", "minimize_vi"]
+__all__ = [
+    "by_size",
+    "coclustering",
+    "expected_binder",
+    "expected_vi",
+    "minimize_binder",
+    "minimize_vi",
+    "uncertainty",
+]
 
-_NUM_STARTS = 16
+MAX_COCLUSTERED_ROWS = 20_000
+_NUM_STARTS = 8
 _LEAST_GAIN = 1e-9
+_NUMBERS_PER_CALL = 2**22
+
+Term = Callable[[np.ndarray], np.ndarray]  # a loss adds it up over sizes, less twice over overlaps
 
 
 def by_size(labels: ArrayLike) -> np.ndarray:
@@ -23,16 +40,42 @@ def by_size(labels: ArrayLike) -> np.ndarray:
     return np.argsort(np.lexsort((first, -sizes)))[inverse]
 
 
+def coclustering(draws: ArrayLike) -> np.ndarray:
+    """The share of draws in which each two rows are together, for up to 20,000 rows.
+
+    >>> coclustering([[0, 0, 1], [0, 1, 1]])[0].tolist()
+    [1.0, 0.5, 0.0]
+    """
+    draws = _checked(draws)
+    if draws.shape[1] > MAX_COCLUSTERED_ROWS:
+        raise ValueError(
+            f"{draws.shape[1]:,} rows are too many for a co-clustering matrix; the limit is "
+            f"{MAX_COCLUSTERED_ROWS:,}. Pass some of them, as draws[:, rows]."
+        )
+    counts = np.zeros((draws.shape[1],) * 2, np.min_scalar_type(len(draws)))
+    for draw in draws:
+        counts += draw[:, None] == draw
+    return counts / len(draws)
+
+
 def expected_vi(labels: ArrayLike, draws: ArrayLike) -> float:
     """The mean variation of information, in nats, between one partition and the draws.
 
     >>> round(expected_vi([0, 0], [[0, 1]]), 4)
     0.6931
     """
-    labels, draws = by_size(labels), _checked(draws)
-    if labels.shape != draws.shape[1:]:
-        raise ValueError(f"labels has shape {labels.shape}, but a draw has {draws.shape[1]} rows.")
-    return _loss(_overlaps(labels, draws)) / len(labels)
+    labels, draws = _checked_with(labels, draws)
+    return _Draws.of(draws).loss(labels, _entropy_term) / len(labels)
+
+
+def expected_binder(labels: ArrayLike, draws: ArrayLike) -> float:
+    """The mean number of pairs of rows that a partition and a draw do not both join or both part.
+
+    >>> expected_binder([0, 0, 0], [[0, 0, 1]])
+    2.0
+    """
+    labels, draws = _checked_with(labels, draws)
+    return _Draws.of(draws).loss(labels, _pairs_term)
 
 
 def minimize_vi(draws: ArrayLike) -> np.ndarray:
@@ -44,67 +87,154 @@ def minimize_vi(draws: ArrayLike) -> np.ndarray:
     >>> minimize_vi([[0, 0, 1, 1], [5, 5, 3, 3], [0, 1, 2, 2]]).tolist()
     [0, 0, 1, 1]
     """
-    draws = _checked(draws)
-    starts = draws[:: max(len(draws) // _NUM_STARTS, 1)]
-    labels = min(starts, key=lambda start: _loss(_overlaps(start, draws))).copy()
-    while _move_rows(labels, draws) | _merge_best_pair(labels, draws):
-        labels = by_size(labels)
-    return by_size(labels)
+    return _minimize(_checked(draws), _entropy_term)
+
+
+def minimize_binder(draws: ArrayLike) -> np.ndarray:
+    """As `minimize_vi`, for `expected_binder`. It is more apt to leave doubtful rows alone."""
+    return _minimize(_checked(draws), _pairs_term)
+
+
+def uncertainty(labels: ArrayLike, draws: ArrayLike) -> np.ndarray:
+    """For each row, the share of draws that put it elsewhere than ``labels`` does.
+
+    A draw agrees if the row's cluster there is made mostly of the row's cluster in ``labels``.
+    For a row that is alone in either partition, it agrees if the row is alone in both.
+
+    >>> uncertainty([0, 0, 0, 1, 1], [[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]]).tolist()
+    [0.0, 0.0, 0.5, 0.0, 0.0]
+    """
+    labels, draws = _checked_with(labels, draws)
+    is_alone, disagreements = np.bincount(labels) == 1, np.zeros(len(labels))
+    for draw in draws:
+        shared = _overlaps(draw, labels, np.ones(len(labels)), len(is_alone))
+        most = shared.max(1, keepdims=True)
+        leads = (shared == most) & (np.sum(shared == most, axis=1, keepdims=True) == 1)
+        agrees = np.where(is_alone, shared.sum(1, keepdims=True) == 1, leads & (shared > 1))
+        disagreements += ~agrees[draw, labels]
+    return disagreements / len(draws)
+
+
+def _entropy_term(counts: np.ndarray) -> np.ndarray:
+    return xlogy(counts, counts)
+
+
+def _pairs_term(counts: np.ndarray) -> np.ndarray:
+    return counts * (counts - 1) / 2
 
 
 def _checked(draws: ArrayLike) -> np.ndarray:
+    """With each draw's clusters numbered from 0, without gaps."""
     draws = np.asarray(draws)
     if draws.ndim != 2 or draws.size == 0:
         raise ValueError(f"draws must have shape (draws, rows), not {draws.shape}.")
-    return np.array([by_size(draw) for draw in draws], np.int32)
+    narrow = np.min_scalar_type(-min(draws.shape[1], 2**31))
+    return np.array([np.searchsorted(np.unique(draw), draw).astype(narrow) for draw in draws])
 
 
-def _overlaps(labels: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Shared rows, as (draw, its cluster, cluster of labels), with one spare cluster at the end."""
-    shape = (int(draws.max()) + 1, int(labels.max()) + 2)
-    cells = [np.bincount(draw * shape[1] + labels, minlength=shape[0] * shape[1]) for draw in draws]
-    return np.reshape(cells, (len(draws), *shape))
+def _checked_with(labels: ArrayLike, draws: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    labels, draws = np.asarray(labels), _checked(draws)
+    if labels.shape != draws.shape[1:]:
+        raise ValueError(f"labels has shape {labels.shape}, but a draw has {draws.shape[1]} rows.")
+    return by_size(labels), draws
 
 
-def _cluster_losses(overlaps: np.ndarray) -> np.ndarray:
-    """Each cluster's share of (rows * expected VI), less the term that only the draws set."""
-    sizes = overlaps[0].sum(0)
-    return xlogy(sizes, sizes) - 2 * xlogy(overlaps, overlaps).sum(1).mean(0)
+def _overlaps(draw: np.ndarray, labels: np.ndarray, copies: np.ndarray, width: int) -> np.ndarray:
+    cells = draw.astype(np.int64) * width + labels
+    return np.bincount(cells, copies, (int(draw.max()) + 1) * width).reshape(-1, width)
 
 
-def _loss(overlaps: np.ndarray) -> float:
-    sizes = overlaps.sum(2)
-    return float(_cluster_losses(overlaps).sum() + xlogy(sizes, sizes).sum(1).mean())
+class _Draws(NamedTuple):
+    draws: np.ndarray
+    copies: np.ndarray  # how many rows each column stands for
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "_Draws":
+        return cls(draws, np.ones(draws.shape[1]))
+
+    def overlaps(self, labels: np.ndarray) -> np.ndarray:
+        """(every cluster of every draw, clusters of ``labels`` and then a spare one)."""
+        width = int(labels.max()) + 2
+        return np.vstack([_overlaps(draw, labels, self.copies, width) for draw in self.draws])
+
+    def shares(self, overlaps: np.ndarray, term: Term) -> np.ndarray:
+        """Each cluster's share of the loss, without the part that only the draws set."""
+        count = len(self.draws)
+        return term(overlaps.sum(0) / count) - 2 * term(overlaps).sum(0) / count
+
+    def loss(self, labels: np.ndarray, term: Term) -> float:
+        overlaps = self.overlaps(labels)
+        own = term(overlaps.sum(1)).sum() / len(self.draws)
+        return float(self.shares(overlaps, term).sum() + own)
 
 
-def _move_rows(labels: np.ndarray, draws: np.ndarray) -> bool:
-    """Move each row in turn to its best cluster, in place. Returns whether any moved."""
-    overlaps, moved = _overlaps(labels, draws), False
-    sizes, cells = overlaps[0].sum(0), overlaps.reshape(-1, overlaps.shape[2])
-    offsets = np.arange(len(draws)) * overlaps.shape[1]
-    counts = np.arange(len(labels) + 1)
-    growth = np.diff(xlogy(counts, counts))
-    for row, old in enumerate(labels):
-        own = offsets + draws[:, row]
-        cells[own, old] -= 1
-        sizes[old] -= 1
-        losses = growth[sizes] - 2 * growth[cells[own]].mean(0)
-        if losses.min() < losses[old] - _LEAST_GAIN:
-            labels[row], moved = losses.argmin(), True
-        cells[own, labels[row]] += 1
-        sizes[labels[row]] += 1
-    return moved
+def _minimize(draws: np.ndarray, term: Term) -> np.ndarray:
+    # Rows that every draw puts together are together in the best partition, so they move as one.
+    groups = np.zeros(draws.shape[1], np.uint64)
+    for draw in draws:
+        groups = (groups + draw.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        groups ^= groups >> np.uint64(29)
+    _, first, inverse, copies = np.unique_all(groups)
+    distinct = _Draws(draws[:, first], copies.astype(float))
+
+    starts = distinct.draws[:: max(len(draws) // _NUM_STARTS, 1)].astype(np.int64)
+    labels = min(starts, key=lambda start: distinct.loss(start, term))
+    while True:
+        before, labels = labels, _merge(distinct, _move_rows(distinct, labels, term), term)
+        if np.array_equal(labels, before):
+            return by_size(labels[inverse])
+        labels = by_size(labels)
 
 
-def _merge_best_pair(labels: np.ndarray, draws: np.ndarray) -> bool:
-    overlaps = _overlaps(labels, draws)[..., :-1]
-    alone = _cluster_losses(overlaps)
-    gains = np.zeros((len(alone), len(alone)))
-    for one in range(1, len(alone)):
-        together = _cluster_losses(overlaps[..., :one] + overlaps[..., one, None])
-        gains[one, :one] = alone[one] + alone[:one] - together
-    if gains.max() <= _LEAST_GAIN:
-        return False
-    absorbed, kept = np.unravel_index(gains.argmax(), gains.shape)
-    labels[labels == absorbed] = kept
-    return True
+def _move_rows(distinct: _Draws, labels: np.ndarray, term: Term) -> np.ndarray:
+    """Move the rows that would gain alone: all of them, or else the half that gain most, ..."""
+    overlaps, (draws, copies) = distinct.overlaps(labels), distinct
+    sizes, count = overlaps.sum(0) / len(draws), len(draws)
+    offsets = np.cumsum(np.append(0, draws.max(1).astype(int) + 1))[:-1]
+    # These are exact for one row, and a first-order guess for a group.
+    joining, leaving = (
+        term((overlaps + more).clip(0)) - term((overlaps + more - 1).clip(0)) for more in (1, 0)
+    )
+    best, gains = np.zeros_like(labels), np.zeros(len(labels))
+    step = max(_NUMBERS_PER_CALL // (count + len(sizes)), 1)
+    for start in range(0, len(labels), step):
+        cut = slice(start, start + step)
+        cells, own = draws[:, cut].T + offsets, labels[cut]
+        starts = np.arange(0, cells.size + 1, count)
+        member = csr_array((np.ones(cells.size), cells.ravel(), starts), (len(own), len(overlaps)))
+        costs = term(sizes + 1) - term(sizes) - 2 / count * (member @ joining)
+        costs[np.arange(len(own)), own] = np.inf
+        staying = term(sizes[own]) - term(sizes[own] - 1) - 2 * leaving[cells, own[:, None]].mean(1)
+        best[cut], gains[cut] = costs.argmin(1), (staying - costs.min(1)) * copies[cut]
+
+    movers = np.argsort(-gains)[: np.sum(gains > _LEAST_GAIN)]
+    loss = distinct.shares(overlaps, term).sum()
+    while len(movers):
+        moved = labels.copy()
+        moved[movers] = best[movers]
+        new_loss = distinct.shares(distinct.overlaps(moved), term).sum()
+        if new_loss < loss - _LEAST_GAIN * (1 + 1e-3 * abs(loss)):
+            return moved
+        movers = movers[: len(movers) // 2]
+    return labels
+
+
+def _merge(distinct: _Draws, labels: np.ndarray, term: Term) -> np.ndarray:
+    """Merge each cluster with at most one other, the best pairs first."""
+    overlaps = distinct.overlaps(labels)[:, :-1]
+    alone = distinct.shares(overlaps, term)
+    gains: dict[tuple[int, int], float] = {}
+    shared = overlaps.T @ overlaps
+    np.fill_diagonal(shared, 0)
+    for one, others in enumerate(np.argsort(-shared, axis=1)[:, :_NUM_STARTS]):
+        others = others[shared[one, others] > 0]
+        together = distinct.shares(overlaps[:, others] + overlaps[:, [one]], term)
+        gains |= {
+            (one, k): alone[one] + alone[k] - t for k, t in zip(others, together, strict=True)
+        }
+    names, merged = np.arange(len(alone)), set[int]()
+    for pair in sorted(gains, key=gains.__getitem__, reverse=True):
+        if gains[pair] > _LEAST_GAIN and merged.isdisjoint(pair):
+            names[pair[0]] = pair[1]
+            merged |= set(pair)
+    return names[labels]

@@ -45,7 +45,7 @@ def num_clusters(ax: Axes, probs: ArrayLike) -> Axes:
     seen = np.flatnonzero(probs)
     ax.bar(seen, probs[seen], color="0.45")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="occupied clusters, strays included", ylabel="probability")
+    ax.set(xlabel="occupied components, strays included", ylabel="probability")
     ax.set_title("Posterior of the number of clusters")
     return ax
 

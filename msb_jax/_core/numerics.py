@@ -49,5 +49,5 @@ def safe_log(x: Array) -> Array:
 
 def contract(a: Array, b: Array) -> Array:
     """The sum over axis 0 of a * b, written out so that it vectorises along the other axes."""
-    terms = [x * jnp.broadcast_to(y, x.shape) for x, y in zip(a, b, strict=True)]
+    terms = [x * y for x, y in zip(a, b, strict=True)]
     return sum(terms[1:], terms[0])

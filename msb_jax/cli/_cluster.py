@@ -16,7 +16,7 @@ from msb_jax.cli._output import results
 from msb_jax.cli._report import abridge, describe_fit
 from msb_jax.cli._table import read_table
 from msb_jax.estimators import DPMixture
-from msb_jax.estimators._units import FarValueError
+from msb_jax.estimators.mixture.units import FarValueError
 
 _FILES = ("labels.csv", "summary.json", "clusters.png")
 
@@ -33,10 +33,9 @@ def run(
     if sweeps is not None and sweeps < 4:
         raise ValueError("--sweeps must be at least 4.")
     table, left_out = measurements(*read_table(file, header), columns)
-    is_complete = table.notna().all(axis=1).to_numpy()
-    data, incomplete = table[is_complete], (np.flatnonzero(~is_complete) + 1).tolist()
-    if data.empty:
-        raise ValueError("Every row has a missing cell. Choose fewer --columns.")
+    has_values = table.notna().any(axis=1).to_numpy()
+    data, empty = table[has_values], (np.flatnonzero(~has_values) + 1).tolist()
+    incomplete = (np.flatnonzero(has_values & table.isna().any(axis=1)) + 1).tolist()
 
     with results(out, _FILES, force=force, source=file) as folder:
         print(f"Columns used: {abridge(list(data.columns))}")
@@ -45,24 +44,28 @@ def run(
         device = jax.default_backend().upper()
         print(f"Rows clustered: {len(data):,} of {len(table):,}, on the {device}")
         if incomplete:
-            print(f"Incomplete rows, left out and given an empty cluster: {abridge(incomplete)}")
+            print(f"Incomplete rows, clustered on the cells that they have: {abridge(incomplete)}")
+        if empty:
+            print(f"Rows with no values, given an empty cluster: {abridge(empty)}")
         sys.stdout.flush()
 
         fit = _fit(data, sweeps, seed)
-        _labels(fit, data, is_complete).to_csv(
+        _labels(fit, data, has_values).to_csv(
             folder / "labels.csv", index=False, float_format="%.4f"
         )
-        reading = {"columns_left_out": left_out, "rows": len(table), "incomplete_rows": incomplete}
         summary = {
             "file": file.name,
             "columns": list(data.columns),
-            **reading,
+            "columns_left_out": left_out,
+            "rows": len(table),
+            "incomplete_rows": incomplete,
+            "empty_rows": empty,
             **_summary(fit, data),
         }
         (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
         figure = Figure(figsize=(11, 4.5), layout="constrained")
         left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-        plots.clusters(left, data, fit.labels_, list(data.columns))
+        plots.clusters(left, fit.impute(data), fit.labels_, list(data.columns))
         plots.num_clusters(right, fit.n_clusters_probs_)
         figure.savefig(folder / "clusters.png", dpi=130)
     print(describe_fit(fit))
@@ -80,21 +83,25 @@ def _fit(data: pd.DataFrame, sweeps: int | None, seed: int) -> DPMixture:
         raise ValueError(error.describe(place)) from None
 
 
-def _labels(fit: DPMixture, data: pd.DataFrame, is_complete: np.ndarray) -> pd.DataFrame:
+def _labels(fit: DPMixture, data: pd.DataFrame, has_values: np.ndarray) -> pd.DataFrame:
     """One line for each row of the input, in its order."""
     own = fit.predict_proba(data)[np.arange(len(data)), fit.labels_]
     found = pd.DataFrame({"cluster": pd.array(fit.labels_, "Int64"), "probability": own})
-    rows = np.arange(1, len(is_complete) + 1)
-    return found.set_axis(rows[is_complete]).reindex(rows).rename_axis("row").reset_index()
+    rows = np.arange(1, len(has_values) + 1)
+    return found.set_axis(rows[has_values]).reindex(rows).rename_axis("row").reset_index()
+
+
+def _listed(values: pd.Series) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values.tolist()]
 
 
 def _summary(fit: DPMixture, data: pd.DataFrame) -> dict[str, Any]:
-    members = [data.to_numpy()[fit.labels_ == label] for label in range(fit.n_clusters_)]
+    members = [data[fit.labels_ == label] for label in range(fit.n_clusters_)]
     num_chains, num_sweeps = fit.trace_["num_clusters"].shape
     return {
         "n_clusters": fit.n_clusters_,
         "clusters": [
-            {"size": len(rows), "mean": rows.mean(0).tolist(), "sd": rows.std(0).tolist()}
+            {"size": len(rows), "mean": _listed(rows.mean()), "sd": _listed(rows.std(ddof=0))}
             for rows in members
         ],
         "n_clusters_posterior": {k: p for k, p in enumerate(fit.n_clusters_probs_.tolist()) if p},

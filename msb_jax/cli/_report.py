@@ -12,7 +12,7 @@ def describe_fit(fit: DPMixture) -> str:
     low, high = np.quantile(fit.trace_["num_clusters"], [0.05, 0.95], method="nearest")
     return (
         f"Clusters: {fit.n_clusters_}, of sizes {abridge(np.bincount(fit.labels_).tolist())}\n"
-        f"Posterior draws hold {low} to {high} clusters (90%), strays of a few rows included\n"
+        f"Posterior draws hold {low} to {high} components (90%), strays of a few rows included\n"
         f"{'Converged' if fit.converged_ else 'NOT converged'}: largest R-hat "
         f"{max(fit.rhat_.values()):.3f}, least effective sample size "
         f"{min(fit.ess_.values()):.0f} ({num_chains} chains of {num_sweeps:,} sweeps)"

@@ -1,6 +1,6 @@
 """Estimators in the style of scikit-learn."""
 
-from msb_jax.estimators._mixture import DPMixture
 from msb_jax.estimators._smoother import MSBSmoother
+from msb_jax.estimators.mixture.estimator import DPMixture
 
 __all__ = ["DPMixture", "MSBSmoother"]

@@ -1,75 +1,243 @@
 """Gaussian components under a normal-inverse-Wishart prior.
 
-Inside a sampler every array carries *trailing* batch axes, for slots and then chains, so that a
-vector unit works across chains however few columns the data have.
+With z = (1, row), the prior is a count df and a matrix of moments to which each row adds z z.T.
+The natural parameters are half the log determinant of the precision, and the quadratic form in z.
+A full covariance is one block of d columns, and a diagonal one is d independent blocks of one.
+Inside this file, arrays end in axes of blocks and then of clusters or rows.
 """
 
 import math
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from dataclasses import KW_ONLY, field, replace
+from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.scipy.special import gammaln
-from jax.typing import DTypeLike
 
 from msb_jax._core import checks
-from msb_jax._core.numerics import contract
+from msb_jax._core.arrays import Values, digamma, gammaln, log, namespace, product, solve_upper
+from msb_jax._core.lanes import lookup
+from msb_jax._core.noise import Noise
+from msb_jax.families import _hyperprior, _triangles, _wishart
+from msb_jax.families._family import STATIC, Completion, Family, centre_of, parameter, per_column
+from msb_jax.families._gaps import Gaps
 
-_SCATTER_NUMBERS = 2**22  # chains are summed together while their outer products fit in this
-
-
-class Components(NamedTuple):
-    """The posteriors of components with ``size`` rows each. Their predictives are Student t."""
-
-    size: Array  # the number of rows
-    mean: Array  # (d, ...)
-    inverse_scale: Array  # (d, d, ...)
-    log_det_scale: Array
+# Squares are raised by this share, which outweighs the rounding of their sums. Otherwise a tight
+# cluster far from the origin could get a covariance that is not positive definite.
+_GUARD = 1e-13
 
 
-class Comparison(NamedTuple):
-    """A row set against components: all that its density and a move of the row need."""
+class _Blocks(Family):
+    mean: Any
+    mean_precision: Any
+    df: Any
+    scale: Any
+    _: KW_ONLY
+    resolution: Any = 0.0
+    learn_prior: bool = field(default=False, metadata=STATIC)
+    origin: Any = field(default=0.0, repr=False)  # of the statistics; `for_data` sets it
 
-    holds: Array  # whether the row is in the component now
-    offset: Array  # (d, ...) from the mean
-    direction: Array  # (d, ...) inverse_scale @ offset
-    weight: Array  # of the offset's outer product in the scale; negative where the row would leave
-    growth: Array  # the factor by which the scale's determinant would change
-    log_growth: Array
+    @property
+    @abstractmethod
+    def _size(self) -> int:
+        """The number of columns in a block."""
+
+    def statistics(self, rows: Values) -> Values:
+        xp, points = namespace(rows), self._points(rows)
+        count = xp.where(xp.isnan(points[1:]).all(0), 0.0, 1.0)
+        points = xp.where(xp.isnan(points), 0, points) * count
+        blur = self.resolution.reshape(self._size, -1, 1) ** 2 / 6 * count
+        parts = [count[None], points]
+        for i in range(1, len(points)):
+            square = points[i] ** 2 * (1 + _GUARD) + blur[i - 1]
+            parts += [square[None], points[i] * points[i + 1 :]]
+        return xp.concatenate(parts).reshape(-1, rows.shape[1])
+
+    def log_base(self, rows: np.ndarray) -> np.ndarray:
+        return -math.log(2 * math.pi) / 2 * np.sum(~np.isnan(rows), axis=0)
+
+    def log_evidence(self, sums: Values) -> Values:
+        prior, sums = self._prior(), self._split(sums)
+        return _log_evidence(prior, sums, _log_constant(prior, sums[0]))
+
+    def tabulate(self, most_rows: int) -> Any:
+        prior = self._prior()
+        return prior, _log_constant(prior, np.arange(most_rows + 1.0)[None])
+
+    def log_evidence_from(self, table: Any, sums: Values) -> Values:
+        (prior, constants), sums = table, self._split(sums)
+        starts = constants.shape[1] * np.arange(len(constants), dtype=np.int32)[:, None]
+        found = lookup(constants.ravel(), starts + sums[0].astype(np.int32))
+        return _log_evidence(prior, sums, found)
+
+    def expected(self, sums: Values) -> Values:
+        size, (df, moments) = self._size, self._posterior(sums)
+        inverse, log_det = _triangles.invert(_triangles.unpack(moments))
+        corner = np.eye(len(moments), 1)[..., None] * (size - df) / moments[0]
+        gammas = digamma(_wishart.half_dfs(df, size)).sum(0) + size * math.log(2)
+        return _natural(gammas - log_det + log(moments[0]), df * _triangles.pack(inverse) + corner)
+
+    def draw(self, noise: Noise, sums: Values) -> Values:
+        xp, (df, moments) = namespace(sums), self._posterior(sums)
+        factor, log_det, normal = _wishart.bartlett(noise, df, self._size)
+        lower = xp.linalg.cholesky(_triangles.unpack(moments).T)
+        root = solve_upper(lower.mT, xp.concatenate([normal[None], factor]).T.mT)
+        log_det_scale = 2 * xp.log(xp.diagonal(lower, axis1=-2, axis2=-1)[..., 1:]).sum(-1).T
+        return _natural(log_det - log_det_scale, _triangles.pack(product(root, root.mT).T))
+
+    def sample(self, rng: np.random.Generator, natural: np.ndarray) -> np.ndarray:
+        form = self._form(natural).T
+        precision = form[..., 1:, 1:]
+        error = np.linalg.cholesky(precision) @ rng.normal(size=(*precision.shape[:-1], 1))
+        offsets = np.linalg.solve(precision, error - form[..., 1:, :1])
+        return self.origin[:, None] + offsets.T.reshape(len(self.origin), -1)
+
+    def log_predictive(self, sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Student's t, in the cells that are present."""
+        df, moments = self._posterior(sums)
+        inverse, log_det = _triangles.invert(_triangles.unpack(moments))
+        form = _triangles.pack(inverse) * _triangles.multiplicity(moments)
+        statistics = self._split(self.unrounded().statistics(rows))
+        quadratic = np.moveaxis(form, 0, -1) @ statistics[1:].swapaxes(0, 1)
+        log_det = (log_det - np.log(moments[0]))[..., None] * statistics[0][:, None]
+        if most := int(self.latent(rows).sum(0).max()):
+            gaps = self._gaps(inverse[:, :, 0], rows, most)
+            quadratic, log_det = quadratic - gaps.fall.T, log_det + gaps.log_det.T
+
+        present = np.sum(~np.isnan(self._points(rows)[1:]), axis=0)[:, None]
+        tail, stretch = df[..., None] - self._size + 1, np.log1p(1 / moments[0])[..., None]
+        sizes = np.arange(self._size + 1)
+        constants = gammaln((tail + sizes) / 2) - gammaln(tail / 2)
+        constants += (tail * stretch - sizes * math.log(math.pi)) / 2
+        powers = (tail + present) * np.log1p(np.maximum(quadratic, 0)) + log_det
+        return np.where(present, np.take_along_axis(constants, present, -1) - powers / 2, 0).sum(0)
+
+    def predictive_mean(self, sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        moments = self._posterior(sums)[1]
+        offsets = (moments[1 : self._size + 1] / moments[0]).reshape(len(rows), -1, 1)
+        if most := int(self.latent(rows).sum(0).max()):
+            gaps = self._gaps(_triangles.invert(_triangles.unpack(moments[:, 0]))[0], rows, most)
+            offsets = np.where(gaps.used[0], gaps.spread(gaps.mean)[1:].swapaxes(1, 2), offsets)
+        return self.origin[:, None, None] + offsets
+
+    def unrounded(self) -> Self:
+        return replace(self, resolution=0 * self.resolution)
+
+    @property
+    def learns(self) -> bool:
+        return self.learn_prior
+
+    def learn(self, total: Values, num_clusters: Values, noise: Noise | None) -> Self:
+        if not self.learn_prior:
+            return self
+        form, log_det = self._form(total[:, None])[..., 0], 2 * self._split(total[:, None])[0, :, 0]
+        new = _hyperprior.update(form[1:, 1:], log_det, form[0, 0], num_clusters, noise)
+        names = ("mean_precision", "df", "scale")
+        shaped = {n: x.reshape(getattr(self, n).shape) for n, x in zip(names, new, strict=True)}
+        return replace(self, **shaped)
+
+    def log_hyperprior(self) -> float:
+        if not self.learn_prior:
+            return 0.0
+        scale = self.scale.reshape(self._size, self._size, -1)
+        return _hyperprior.log_density(self.mean_precision, self.df, scale)
+
+    def latent(self, rows: Values) -> Values:
+        """A block that is wholly missing just drops out."""
+        missing = namespace(rows).isnan(rows)
+        return missing & ~missing.all(0) & (self._size > 1)
+
+    def complete(self, natural: Values, rows: Values, most: int) -> Completion | None:
+        if self._size == 1:
+            return None
+        gaps = self._gaps(self._form(natural)[:, :, 0], rows, min(most, len(rows) - 1))
+
+        def statistics(weights: Values) -> Values:
+            return namespace(weights).pad(_triangles.pack(gaps.moments(weights)), ((1, 0), (0, 0)))
+
+        def fill(noise: Noise, labels: Values) -> Values:
+            drawn = self.origin[:, None] + gaps.draw(noise, labels)[1:]
+            return namespace(rows).where(self.latent(rows), drawn, rows)
+
+        return Completion((gaps.fall - gaps.log_det).T / 2, statistics, fill)
+
+    def _gaps(self, form: Values, rows: Values, most: int) -> Gaps:
+        xp = namespace(rows)
+        rows = xp.where(xp.isnan(rows).all(0), self.origin[:, None], rows)
+        return Gaps.of(form, self._points(rows)[:, 0], most)
+
+    def _placed(self, rows: np.ndarray) -> Self:
+        checks.require("resolution", self.resolution, checks.is_non_negative, "zero or more")
+        return replace(self, origin=self.mean if self.learn_prior else centre_of(rows))
+
+    def _points(self, rows: Values) -> Values:
+        xp = namespace(rows)
+        offsets = (rows - self.origin[:, None]).reshape(self._size, -1, rows.shape[1])
+        return xp.concatenate([xp.ones_like(offsets[:1]), offsets])
+
+    def _split(self, sums: Values) -> Values:
+        return sums.reshape(-1, len(self.mean) // self._size, sums.shape[1])
+
+    def _prior(self) -> tuple[Values, Values]:
+        xp, centre = namespace(self.scale), self._points(self.mean[:, None])
+        scale = _triangles.pack(self.scale.reshape(self._size, self._size, -1, 1))
+        pull = self.mean_precision.reshape(-1, 1) * _triangles.pack(centre[:, None] * centre[None])
+        return self.df.reshape(-1, 1), pull + xp.concatenate([xp.zeros_like(centre), scale])
+
+    def _posterior(self, sums: Values) -> tuple[Values, Values]:
+        (df, moments), sums = self._prior(), self._split(sums)
+        return df + sums[0], moments + sums[1:]
+
+    def _form(self, natural: Values) -> Values:
+        packed = self._split(natural)[1:]
+        return _triangles.unpack(-2 * packed / _triangles.multiplicity(packed))
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Gaussian:
+def _log_evidence(prior: tuple[Values, Values], sums: Values, log_constant: Values) -> Values:
+    df, moments = prior
+    return (log_constant - (df + sums[0]) / 2 * _triangles.log_det(moments + sums[1:])).sum(0)
+
+
+def _log_constant(prior: tuple[Values, Values], count: Values) -> Values:
+    """The part of the log evidence that depends only on the number of rows."""
+    (df, moments), size = prior, _triangles.size_of(prior[1]) - 1
+
+    def part(df: Values, precision: Values) -> Values:
+        powers = df * size * math.log(2) + (df - size) * log(precision)
+        return _wishart.log_normaliser(df, size) + powers / 2
+
+    before = part(df, moments[0]) - df / 2 * _triangles.log_det(moments)
+    return part(df + count, moments[0] + count) - before
+
+
+def _natural(log_det: Values, form: Values) -> Values:
+    parts = [log_det[None], -form * _triangles.multiplicity(form)]
+    return namespace(form).concatenate(parts).reshape(-1, form.shape[-1]) / 2
+
+
+class Gaussian(_Blocks):
     """Covariance ~ InverseWishart(df, scale); centre ~ Normal(mean, covariance / mean_precision).
 
     For data with d columns, ``mean`` is a number or (d,), and ``df`` exceeds d - 1. ``scale`` is a
     positive definite (d, d) matrix, its diagonal (d,), or a multiple of the identity.
 
-    >>> Gaussian(mean=0.0, mean_precision=0.1, df=5.0, scale=0.5).for_columns(2).scale.tolist()
+    ``resolution`` is the step to which each column was rounded. A row's log density is then
+    averaged over errors of up to one step, so that ties do not become clusters. ``learn_prior``
+    makes the other parameters only a start; its hyperprior suits columns of about unit variance.
+
+    >>> Gaussian(0.0, mean_precision=0.1, df=5.0, scale=0.5).for_data(np.eye(2)).scale.tolist()
     [[0.5, 0.0], [0.0, 0.5]]
     """
 
-    mean: Any
-    mean_precision: Any
-    df: Any
-    scale: Any
+    @property
+    def _size(self) -> int:
+        return len(self.mean)
 
-    def for_columns(self, size: int) -> "Gaussian":
-        """This prior, checked, with full float64 arrays for data of that many columns."""
-        mean, precision, df, scale = (
-            np.asarray(x, float) for x in (self.mean, self.mean_precision, self.df, self.scale)
+    def for_data(self, rows: np.ndarray) -> Self:
+        size, ranks = len(rows), {"mean": 1, "mean_precision": 0, "df": 0, "scale": 2}
+        mean, precision, df, scale, resolution = (
+            parameter(name, getattr(self, name), size, rank)
+            for name, rank in (*ranks.items(), ("resolution", 1))
         )
-        for name, value, rank in zip(
-            vars(self), (mean, precision, df, scale), (1, 0, 0, 2), strict=True
-        ):
-            if value.ndim > rank or value.shape != (size,) * value.ndim:
-                raise ValueError(f"{name} of shape {value.shape} does not fit {size} column(s).")
-            checks.require(name, value, np.isfinite, "finite")
         checks.require("mean_precision", precision, checks.is_positive, "positive")
         checks.require("df", df, lambda df: df > size - 1, f"above {size - 1}")
         scale = scale if scale.ndim == 2 else scale * np.eye(size)
@@ -77,104 +245,22 @@ class Gaussian:
         correlation = scale / np.outer(root, root) if root.all() else -np.eye(size)
         if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] <= 0:
             raise ValueError("scale must be symmetric and positive definite.")
-        return Gaussian(np.full(size, mean), precision, df, scale)
-
-    def posterior(self, data: Array, labels: Array, num_slots: int) -> Components:
-        """The components (..., slots, chains) for labels (rows, chains); -1 leaves a row out.
-
-        The prior has a last axis of chains, or of length one. Sums are taken about each centre, so
-        that tight and distant clusters do not cancel.
-        """
-        size, num_chains = data.shape[1], labels.shape[1]
-
-        def moments(chain: tuple[Array, ...]) -> tuple[Array, Array, Array]:
-            labels, prior_mean, prior_precision = chain
-            total = partial(jax.ops.segment_sum, segment_ids=labels, num_segments=num_slots)
-            count, offsets = total(jnp.ones_like(labels)), data - prior_mean[None]
-            shifts = total(offsets) / (prior_precision + count)[:, None]
-            scatter = total(_outer(offsets - shifts[labels])) + prior_precision * _outer(shifts)
-            return count, prior_mean[None] + shifts, scatter
-
-        prior_mean = jnp.broadcast_to(self.mean.T, (num_chains, size))
-        chains = (labels.T, prior_mean, jnp.broadcast_to(self.mean_precision, num_chains))
-        together = max(_SCATTER_NUMBERS // (len(data) * size**2), 1)
-        count, mean, scatter = (x.T for x in lax.map(moments, chains, batch_size=together))
-        return Components(count, mean, *_invert(self.scale[:, :, None] + scatter))
-
-    def log_constant(self, count: Array) -> Array:
-        """The part of a predictive's log density that depends only on the number of rows."""
-        size, (precision, df) = len(self.mean), self.updated(count)
-        gammas = gammaln((df + 1) / 2) - gammaln((df + 1 - size) / 2)
-        return gammas + size / 2 * jnp.log(precision / (math.pi * (precision + 1)))
-
-    def compare(
-        self, components: Components, row: Array, holds: Array, dtype: DTypeLike
-    ) -> Comparison:
-        """Prepare to take a row (d,) out of the components that hold it, or add it to the others.
-
-        The logarithm is taken in ``dtype``.
-        """
-        offset = _against(row, components.mean) - components.mean
-        direction = contract(components.inverse_scale, offset)
-        with_row, _ = self.updated(components.size + 1 - holds)
-        without, _ = self.updated(components.size - holds)
-        weight = jnp.where(holds, -with_row, without) / jnp.where(holds, without, with_row)
-        growth = jnp.maximum(1 + weight * contract(offset, direction), jnp.finfo(row.dtype).eps)
-        rounded = jnp.minimum(growth, jnp.finfo(dtype).max).astype(dtype)
-        return Comparison(holds, offset, direction, weight, growth, jnp.log(rounded))
-
-    def log_predictive(
-        self, components: Components, comparison: Comparison, log_constant: Array
-    ) -> Array:
-        """The row's log density given each component's other rows, and their `log_constant`."""
-        _, df = self.updated(components.size)
-        power = jnp.where(comparison.holds, 1 - df, 1 + df) / 2
-        return log_constant - components.log_det_scale / 2 - power * comparison.log_growth
-
-    def move(self, components: Components, comparison: Comparison, change: Array) -> Components:
-        """Add the row where ``change`` is 1 and remove it where it is -1, in O(d^2) each."""
-        _, offset, direction, weight, growth, log_growth = comparison
-        count, moves = components.size + change, change != 0
-        pull = jnp.where(moves, weight / growth, 0)[None] * direction
-        return Components(
-            count,
-            components.mean + (change / self.updated(count)[0])[None] * offset,
-            components.inverse_scale - pull[:, None] * direction[None],
-            components.log_det_scale + jnp.where(moves, log_growth, 0),
-        )
-
-    def sample(self, components: Components, rng: np.random.Generator) -> np.ndarray:
-        """One row from the predictive of each of a vector of components, as (length, d)."""
-        size, (precision, df) = len(self.mean), self.updated(components.size)
-        root = np.linalg.cholesky(components.inverse_scale.T)
-        normal = np.linalg.solve(root.mT, rng.normal(size=(len(df), size, 1)))[..., 0]
-        spread = np.sqrt((precision + 1) / (precision * rng.chisquare(df - size + 1)))
-        return components.mean.T + spread[:, None] * normal
-
-    def updated(self, count: Array) -> tuple[Array, Array]:
-        """The posterior's mean_precision and df after ``count`` rows."""
-        return self.mean_precision + count, self.df + count
+        vectors: dict[str, Any] = {
+            "mean": np.full(size, mean),
+            "resolution": np.full(size, resolution),
+        }
+        return replace(self, mean_precision=precision, df=df, scale=scale, **vectors)._placed(rows)
 
 
-def _against(row: Array, mean: Array) -> Array:
-    return row.reshape(row.shape + (1,) * (mean.ndim - 1))
+class DiagonalGaussian(_Blocks):
+    """Independent columns, each a `Gaussian` of its own. A row costs O(d).
 
+    Each parameter is a number, or has an entry for each column.
+    """
 
-def _outer(rows: Array) -> Array:
-    return rows[:, :, None] * rows[:, None, :]
+    @property
+    def _size(self) -> int:
+        return 1
 
-
-def _invert(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and log determinants of positive definite (d, d, ...), by the sweep operator."""
-    index = _against(jnp.arange(len(matrices)), matrices[0])
-
-    def sweep(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        swept, log_det = carry
-        pivot, column = swept[k, k], jnp.where(index == k, -1, swept[k])
-        rest = jnp.where((index[:, None] == k) | (index[None] == k), 0, swept)
-        return rest - column[:, None] * column[None] / pivot, log_det + jnp.log(pivot)
-
-    swept, log_det = lax.fori_loop(
-        0, len(matrices), sweep, (matrices, jnp.zeros_like(matrices[0, 0]))
-    )
-    return -swept, log_det
+    def for_data(self, rows: np.ndarray) -> Self:
+        return per_column(self, len(rows), ("mean_precision", "df", "scale"))._placed(rows)

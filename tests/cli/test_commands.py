@@ -14,16 +14,18 @@ from msb_jax.cli import main
 def test_penguins_with_default_settings(tmp_path, capsys):
     birds = datasets.penguins()
     species = birds.pop("species")
+    birds.iloc[9, 1] = None
     birds.rename(columns={"bill_length_mm": r"$\oops$"}).to_csv(tmp_path / "birds.csv", index=False)
     assert main(["cluster", str(tmp_path / "birds.csv"), "--out", str(tmp_path / "out")]) == 0
-    assert "Incomplete rows, left out and given an empty cluster: 4, 272" in capsys.readouterr().out
+    assert "Rows with no values, given an empty cluster: 4, 272" in capsys.readouterr().out
 
     labels = pd.read_csv(tmp_path / "out/labels.csv")["cluster"]
-    assert labels.isna().tolist() == birds.isna().any(axis=1).tolist()
+    assert labels.isna().tolist() == birds.isna().all(axis=1).tolist()
     assert adjusted_rand_score(species[labels.notna()], labels.dropna()) > 0.9
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert sum(cluster["size"] > 2 for cluster in summary["clusters"]) == 3
-    assert summary["incomplete_rows"] == [4, 272]
+    assert summary["empty_rows"] == [4, 272]
+    assert summary["incomplete_rows"] == [10]
     assert imread(tmp_path / "out/clusters.png").std() > 0
     assert len(list((tmp_path / "out").iterdir())) == 3
 

@@ -1,4 +1,6 @@
-"""The sampler against exact posteriors. Chains are independent, so they give the error."""
+"""The samplers against exact posteriors. Chains are independent, so they give the error."""
+
+import functools
 
 import jax
 import numpy as np
@@ -6,28 +8,87 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from msb_jax import DPMixture
-from msb_jax.families import _gaussian_hyperprior as hyperprior
-from msb_jax.inference import collapsed
-from msb_jax.inference.chains import Chains
+from msb_jax import DPMixture, families
+from msb_jax.families import _hyperprior
+from msb_jax.inference.mixture import chains, split_merge
+from msb_jax.inference.mixture.state import Model
+from msb_jax.inference.mixture.table import Table, most_gaps
 from tests.exact import assert_frequencies, assert_mean
-from tests.mixtures.reference import benchmark_log_joints, benchmark_prior, log_joints, z_scored
+from tests.mixtures.reference import (
+    CASES,
+    benchmark_log_joints,
+    benchmark_prior,
+    enumerate_joints,
+    log_marginal,
+    z_scored,
+)
+
+SAMPLERS = ["collapsed", "conditional"]
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
+pytestmark = pytest.mark.usefixtures("x64")
 
 
-def fit_benchmark(data, num_samples):
+def fit_benchmark(data, num_samples, method="mcmc"):
     family = benchmark_prior(data.shape[1])
-    return DPMixture(family, 1.0, num_chains=32, num_samples=num_samples).fit(data)
+    return DPMixture(family, 1.0, method, num_chains=32, num_samples=num_samples).fit(data)
 
 
-def start(key, data, family, model, num_chains):
-    family = jax.tree.map(lambda x: x.astype(data.dtype), family.for_columns(data.shape[1]))
-    labels = np.zeros((len(data), num_chains), np.int32)
-    return Chains(key, collapsed.init(labels, 1.0, family, model), data, model)
+def start(data, family, method, labels, *, slots=16, discount=0.0, learn=False, copies=1):
+    """Chains from labels (chains, rows). Blocks of four rows make the loops and padding count."""
+    rows, weights = data.T.astype(float), np.broadcast_to(copies, len(data)).astype(float)
+    family = family.for_data(rows)
+    table = Table.of(rows, weights, family, 4)
+    model = Model(method == "collapsed", discount, learn, copies != 1, most_gaps(family, rows))
+    distinct, inverse = np.unique(labels, axis=0, return_inverse=True)
+    seeds = np.random.default_rng(0).integers(2**32, size=(len(labels), 2), dtype=np.uint32)
+    team = chains.start(seeds, distinct, table, [(family, 1.0)] * len(distinct), model, slots)
+    return team._replace(state=jax.tree.map(lambda x: x[inverse], team.state)), table, model
+
+
+def assert_partitions(state, partitions, logs):
+    labels = np.reshape(state.labels, (len(state.labels), -1))[:, : partitions.shape[1]]
+    together = (z[:, :, None] == z[:, None, :] for z in (labels, partitions))
+    assert_frequencies(*together, softmax(logs))
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+@pytest.mark.parametrize("name", [name if name == "product" else slow(name) for name in CASES])
+def test_each_family_with_missing_cells(name, method):
+    family, data, marginal = CASES[name]
+    team, *rest = start(data, family, method, np.zeros((4000, 5), int), slots=24)
+    team, _ = chains.advance(team, *rest, 80)
+    assert_partitions(team.state, *enumerate_joints(data, marginal))
+
+
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_weights_and_a_discount(method):
+    (family, data, marginal), options = (
+        CASES["poisson"],
+        {"discount": 0.3, "copies": (2, 1, 1, 3, 1)},
+    )
+    team, *rest = start(data, family, method, np.zeros((4000, 5), int), slots=48, **options)
+    team, _ = chains.advance(team, *rest, 150)
+    assert_partitions(team.state, *enumerate_joints(data, marginal, **options))
+
+
+def test_split_merge_alone_reaches_the_posterior(key):
+    (family, data, marginal), options = (
+        CASES["diagonal"],
+        {"discount": 0.3, "copies": (1, 2, 1, 1, 1)},
+    )
+    data = np.vstack([data[:4], [0.1, 0.2, np.nan]])
+    team, table, model = start(data, family, "conditional", np.zeros((4000, 5), int), **options)
+    table = jax.device_put(table)
+    step = jax.jit(jax.vmap(lambda key, state: split_merge.step(key, state, table, model)[0]))
+    state = team.state
+    for keys in jax.random.split(key, (100, 4000)):
+        state = step(keys, state)
+    assert_partitions(state, *enumerate_joints(data, marginal, **options))
 
 
 @pytest.mark.parametrize(
     ("name", "rows", "mean"),
-    [("galaxies", slice(0, None, 11), 3.6618), ("faithful", slice(8), 3.0399)],
+    [("galaxies", slice(0, None, 11), 3.6618), slow("faithful", slice(8), 3.0399)],
 )
 def test_eight_points_match_enumeration(name, rows, mean):
     data = z_scored(name)[rows]
@@ -42,13 +103,15 @@ def test_eight_points_match_enumeration(name, rows, mean):
         fit.n_clusters_probs_[2:7], [(counts == k).mean() for k in range(2, 7)]
     )
 
-    # The predictive density is a ratio of evidences. It is averaged over 256 nearly independent
+    # The predictive density is a ratio of evidences. It is averaged over 128 nearly independent
     # states, among which it varies by less than half its value.
     new = data.mean(0, keepdims=True)
     expected = logsumexp(benchmark_log_joints(np.vstack([data, new]))[1]) - logsumexp(logs)
-    assert fit.score_samples(new)[0] == pytest.approx(expected, abs=5 * 0.5 / 16)
+    assert fit.score_samples(new)[0] == pytest.approx(expected, abs=5 * 0.5 / np.sqrt(128))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", SAMPLERS)
 @pytest.mark.parametrize(
     ("name", "first", "mean", "error", "probs"),
     [
@@ -56,8 +119,8 @@ def test_eight_points_match_enumeration(name, rows, mean):
         ("faithful", 2, 4.734, 0.018, [0.002, 0.155, 0.310, 0.288, 0.161, 0.062, 0.018]),
     ],
 )
-def test_real_data_match_a_long_run_of_bayesm(name, first, mean, error, probs):
-    counts = fit_benchmark(z_scored(name), 1500).trace_["num_clusters"]
+def test_real_data_match_a_long_run_of_bayesm(method, name, first, mean, error, probs):
+    counts = fit_benchmark(z_scored(name), 3000, method).trace_["num_clusters"]
     found = np.column_stack(
         [counts.mean(1), (counts[..., None] == first + np.arange(len(probs))).mean(1)]
     )
@@ -67,57 +130,68 @@ def test_real_data_match_a_long_run_of_bayesm(name, first, mean, error, probs):
     assert np.all(gaps < 4.5 * np.hypot(ours, theirs)), (found.mean(0), ours)
 
 
-def test_whole_partitions_in_either_precision(key, dtype):
-    data = z_scored("faithful")[:5]
-    chains = start(
-        key, data.astype(dtype), benchmark_prior(2), collapsed.Model(6, False, None), 5000
-    )
-    chains.advance(60)
-    labels = chains.state.labels.T
-    partitions, logs = benchmark_log_joints(data)
-    together = (z[:, :, None] == z[:, None, :] for z in (labels, partitions))
-    assert_frequencies(*together, softmax(logs))
-
-
-def test_learned_hyperparameters_match_integration_over_their_prior(key, x64):
-    data = np.array([[-1.0, 0.3], [-0.7, 0.0], [1.5, 1.0], [0.2, -1.2]])
-    rng, count = np.random.default_rng(0), 200_000
-    df = rng.choice(hyperprior.TAIL_GRID, count) + 1
-    scale = df[:, None, None] * stats.wishart.rvs(3, np.eye(2) / 3, count, rng)
-    root = np.sqrt(hyperprior.PRECISION_GRID)
+@pytest.mark.parametrize(
+    ("method", "kind", "data"),
+    [
+        ("collapsed", families.Gaussian, [[-1.0], [0.0], [3.0]]),
+        slow("conditional", families.Gaussian, [[-1, 0.3], [-0.7, 0], [1.5, 1], [0.2, -1.2]]),
+        slow("collapsed", families.Gaussian, [[-1, 0.3], [-0.7, 0], [1.5, 1], [0.2, np.nan]]),
+        slow("conditional", families.DiagonalGaussian, [[-1, np.nan], [0, np.nan], [3, np.nan]]),
+    ],
+)
+def test_learned_hyperparameters_match_integration_over_their_prior(method, kind, data):
+    data, is_full = np.array(data), kind is families.Gaussian
+    rng, count, size = np.random.default_rng(0), 200_000, data.shape[1] if is_full else 1
+    df = rng.choice(_hyperprior.TAIL_GRID, count) + size - 1
+    shape = stats.wishart.rvs(size + 1, np.eye(size) / (size + 1), count, rng)
+    scale = df[:, None, None] * shape.reshape(count, size, size)
+    root = np.sqrt(_hyperprior.precision_grid(1))
     precision, alpha = rng.choice(root**2, count, p=root / root.sum()), rng.exponential(size=count)
-    partitions, logs = log_joints(data, alpha, precision, df, scale)
-    weights = softmax(logs)
+
+    def marginal(rows):
+        # The second column is missing in some rows: the first's law, times a regression on it.
+        def first(rows):
+            return log_marginal(rows[:, :1], precision, df - size + 1, scale[:, :1, :1])
+
+        whole = rows[~np.isnan(rows).any(1)]
+        if size == 1 or not len(whole):
+            return first(rows)
+        return first(rows) + log_marginal(whole, precision, df, scale) - first(whole)
 
     def statistics(num_clusters, alpha, precision, df, scale):
-        values = [num_clusters, alpha, np.log(precision), np.log(df), scale[0] / df, scale[1] / df]
+        values = [num_clusters, alpha, np.log(precision), np.log(df), *(scale.T / df)]
         return np.stack(np.broadcast_arrays(*values), -1)
 
-    values = statistics(partitions.max(1)[:, None] + 1, alpha, precision, df, scale[:, 0].T)
+    partitions, logs = enumerate_joints(data, marginal, alpha, 0.2)
+    weights = softmax(logs)
+    values = statistics(partitions.max(1)[:, None] + 1, alpha, precision, df, scale[:, 0])
     exact = np.einsum("pn,pns->s", weights, values)
     error = np.sqrt((np.einsum("pn,pns->ns", weights, values - exact) ** 2).sum(0))
 
-    chains = start(
-        key, data, hyperprior.initial(data), collapsed.Model(5, True, hyperprior.resample), 64
-    )
-    chains.advance(1000)
-    draws = []
-    for _ in range(200):
-        info, family = chains.advance(8), chains.state.family
-        hyper = (family.mean_precision, family.df, family.scale[0])
-        draws.append(statistics(info.num_clusters[-1], info.concentration[-1], *hyper))
+    family, labels = kind(0.0, 0.1, 5.0, 0.5, learn_prior=True), np.zeros((64, len(data)), int)
+    team, *rest = start(data, family, method, labels, slots=64, discount=0.2, learn=True)
+    team, draws = chains.advance(team, *rest, 500)[0], []
+    for _ in range(150):
+        team, info = chains.advance(team, *rest, 10)
+        found = team.state.family
+        precision, df, scale = (
+            x.reshape(64, -1) for x in (found.mean_precision, found.df, found.scale)
+        )
+        hyper = (precision[:, 0], df[:, 0], scale[:, :size])
+        draws.append(statistics(info.num_clusters[:, -1], info.concentration[:, -1], *hyper))
     means = np.mean(draws, 0)
     bound = 5 * np.hypot(error, means.std(0, ddof=1) / 8)
     assert np.all(np.abs(means.mean(0) - exact) < bound), (means.mean(0), exact, bound)
 
 
-def test_growing_the_capacity_changes_no_draw(key, x64):
-    data = np.linspace(-6, 6, 14)[:, None]
-    runs = [
-        start(key, data, benchmark_prior(1), collapsed.Model(size, False, None), 8)
-        for size in (3, 16)
-    ]
-    grown, roomy = (chains.advance(100) for chains in runs)
-    assert grown.num_clusters.max() > 6
-    np.testing.assert_array_equal(grown.num_clusters, roomy.num_clusters)
-    np.testing.assert_array_equal(runs[0].state.labels, runs[1].state.labels)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", SAMPLERS)
+def test_growing_the_capacity_changes_no_draw(method):
+    data, family = np.linspace(-6, 6, 14)[:, None], families.KnownVarianceGaussian(0.1, 0, 9)
+    (grown, grown_info), (roomy, roomy_info) = (
+        chains.advance(*start(data, family, method, np.zeros((8, 14), int), slots=size), 100)
+        for size in (8, 32)
+    )
+    assert grown_info.num_clusters.max() > 8
+    np.testing.assert_array_equal(grown_info.num_clusters, roomy_info.num_clusters)
+    np.testing.assert_array_equal(grown.state.labels, roomy.state.labels)

@@ -45,3 +45,27 @@ def test_rhat_sees_offsets_drifts_and_stuck_chains():
     assert diagnostics.ess([[2] * 100, [3] * 100]) < 5
     assert diagnostics.rhat(np.full((2, 9), 3)) == 1
     assert np.isnan(diagnostics.rhat([[1, 2, 3]]))
+
+
+def test_binders_loss_counts_pairs_and_is_minimised():
+    rng = np.random.default_rng(0)
+    draws = np.where(
+        rng.random((30, 7)) < 0.3, rng.integers(4, size=(30, 7)), [0, 0, 0, 1, 1, 2, 2]
+    )
+    together = partitions.coclustering(draws)
+    np.testing.assert_allclose(together, np.mean(draws[:, :, None] == draws[:, None], axis=0))
+
+    def pairs(labels):
+        return np.abs((labels[:, None] == labels) - together).sum() / 2
+
+    assert partitions.expected_binder(draws[0], draws) == pytest.approx(pairs(draws[0]))
+    assert partitions.minimize_binder(draws).tolist() == min(set_partitions(7), key=pairs).tolist()
+
+
+def test_summaries_of_many_rows():
+    rng, truth = np.random.default_rng(0), np.arange(50_000) % 5
+    draws = np.where(rng.random((20, 50_000)) < 0.1, rng.integers(5, size=(20, 50_000)), truth)
+    np.testing.assert_array_equal(partitions.minimize_vi(draws), truth)
+    np.testing.assert_allclose(partitions.uncertainty(truth, draws), np.mean(draws != truth, 0))
+    with pytest.raises(ValueError, match="too many"):
+        partitions.coclustering(draws)

@@ -19,7 +19,7 @@ from msb_jax.inference.msb.estimates import NUM_RUNS, Estimate, log_mean, resamp
 from msb_jax.inference.msb.guide import Guide, Ray, outlook
 from msb_jax.inference.msb.particles import STEPS, Particles, new_stream
 from msb_jax.inference.msb.plan import DRAWS_AT_ONCE, PARTICLES_AT_ONCE, Plan
-from msb_jax.inference.msb.workers import map_blocks
+from msb_jax.inference.workers import map_blocks
 
 _ANYWHERE = 0.25
 

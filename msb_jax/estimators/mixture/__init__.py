@@ -1,0 +1,1 @@
+"""`DPMixture`, and the steps between a table and its clusters."""

@@ -1,0 +1,124 @@
+"""The variational step for the rows: their shares in the clusters, and the sums of those."""
+
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from msb_jax._core.arrays import Values
+from msb_jax.families import Family
+from msb_jax.inference.mixture.table import (
+    Table,
+    coefficients,
+    log_likelihoods,
+    over_blocks,
+    relative_chances,
+    tally,
+)
+from msb_jax.inference.workers import map_in_float64
+
+_BLOCKS_PER_CHUNK = 10
+_LEAST_SLOTS = 16
+_NEVER = -1e300  # the log weight of a spare slot
+
+
+class Visit(NamedTuple):
+    sums: Values  # (features, clusters)
+    total: Values  # of the rows' log normalisers
+    overlaps: Values  # the entropy that each cluster's merger with its partner would lose
+    labels: Values  # each row's likeliest cluster
+    certainties: Values  # its share in that
+    log_normalisers: Values
+
+
+class Rows:
+    """A table on the device, in chunks of one shape, so that its length compiles nothing."""
+
+    def __init__(self, table: Table, most_gaps: int) -> None:
+        self.block_length, self.num_blocks = table.block_length, int(table.num_blocks)
+        self._most_gaps, self._chunks = most_gaps, []
+        with jax.enable_x64(True):
+            for first in range(0, self.num_blocks, _BLOCKS_PER_CHUNK):
+                blocks = np.arange(first, first + _BLOCKS_PER_CHUNK).clip(max=self.num_blocks - 1)
+                chunk = jax.tree.map(itemgetter(blocks), table._replace(num_rows=None))
+                self._chunks.append(jax.device_put(chunk))
+
+    def visit(
+        self,
+        family: Family,
+        natural: np.ndarray,
+        log_weights: np.ndarray,
+        partners: np.ndarray,
+        blocks: range,
+    ) -> Visit:
+        """For expected parameters and log weights. Values for rows include a block's padding."""
+        count = len(log_weights)
+        spare = max(_LEAST_SLOTS, 1 << (count - 1).bit_length()) - count
+        slots = (
+            coefficients(np.hstack([natural, natural[:, :1].repeat(spare, 1)])),
+            np.append(log_weights, np.full(spare, _NEVER)),
+            np.append(partners, np.zeros(spare)).astype(np.int32),
+        )
+
+        def visit_chunk(number: int) -> Visit:
+            ends = np.subtract([blocks.start, blocks.stop], number * _BLOCKS_PER_CHUNK)
+            first, last = ends.clip(0, _BLOCKS_PER_CHUNK).tolist()
+            found = _visit(family, *slots, self._chunks[number], first, last, self._most_gaps)
+            sums, total, overlaps, *per_row = map(np.asarray, found)
+            rows = (values[first:last].ravel() for values in per_row)
+            return Visit(sums[:, :count], total, overlaps[:count], *rows)
+
+        numbers = range(blocks.start // _BLOCKS_PER_CHUNK, -(-blocks.stop // _BLOCKS_PER_CHUNK))
+        parts = list(zip(*map_in_float64(visit_chunk, numbers), strict=True))
+        return Visit(*map(sum, parts[:3]), *map(np.concatenate, parts[3:]))
+
+
+@partial(jax.jit, static_argnames="most_gaps")
+def _visit(
+    family: Family,
+    slopes: Array,
+    log_weights: Array,
+    partners: Array,
+    table: Table,
+    first: Array,
+    last: Array,
+    most_gaps: int,
+) -> Visit:
+    slots = np.arange(len(log_weights), dtype=np.int32)[:, None]
+
+    def visit(index: Array, most: int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        logs, found, completion = log_likelihoods(family, slopes, table.rows[index], most)
+        # Copies of a row sit together, but a fraction of a row is no less sure of its cluster.
+        copies = jnp.maximum(table.weights[index], 1)
+        fraction = table.weights[index] / copies
+        logs += log_weights[:, None]
+        top = logs.max(0)
+        shares = relative_chances(logs, top, copies)
+        total = shares.sum(0)
+        shares /= total
+        weighted = shares.astype(float) * table.weights[index]
+        sums = tally(found, weighted)
+        if completion:
+            sums += jnp.pad(completion.statistics(weighted), ((1, 0), (0, 0)))
+
+        own = _entropy(shares)
+        lost = own + own[partners] - _entropy(shares + shares[partners])
+        overlaps = (lost * fraction.astype(np.float32)).sum(1).astype(float)
+        log_normalisers = top + jnp.log(total) / copies
+        labels = jnp.where(logs == top, slots, len(slots)).min(0)
+        return (sums, log_normalisers @ table.weights[index], overlaps), (
+            labels,
+            1 / total,
+            log_normalisers,
+        )
+
+    summed, stacked = over_blocks(visit, table, most_gaps, first, last)
+    return Visit(*summed, *stacked)
+
+
+def _entropy(shares: Array) -> Array:
+    return jnp.where(shares > 0, -shares * jnp.log(shares), 0)

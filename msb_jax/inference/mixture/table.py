@@ -1,0 +1,150 @@
+"""Rows in blocks of a fixed size, whose statistics fit in a cache and are never stored."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from msb_jax._core.arrays import Values, namespace, product
+from msb_jax.families import Family
+from msb_jax.families._family import Completion
+
+_NUMBERS_PER_BLOCK = 2**16
+_HOST_NUMBERS = 2**20
+
+
+class Table(NamedTuple):
+    """Padding comes last, and has a weight of zero."""
+
+    rows: Values  # (blocks, columns, rows)
+    weights: Values  # (blocks, rows)
+    has_gaps: Values  # (blocks,) whether any cell is latent
+    num_rows: Values
+
+    @classmethod
+    def of(cls, rows: np.ndarray, weights: np.ndarray, family: Family, length: int) -> "Table":
+        """In blocks of that length, and padded so that similar tables have one shape."""
+        num_blocks = round_up(-(-len(weights) // length), 1)
+        padding = num_blocks * length - len(weights)
+        blocks = np.pad(rows, ((0, 0), (0, padding)), "edge").reshape(len(rows), -1, length)
+        gaps = np.pad(family.latent(rows).any(0), (0, padding), "edge").reshape(-1, length).any(1)
+        weights = np.pad(weights, (0, padding)).reshape(-1, length)
+        return cls(
+            np.ascontiguousarray(blocks.swapaxes(0, 1)), weights, gaps, np.int32(len(rows.T))
+        )
+
+    @property
+    def block_length(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def num_blocks(self) -> Values:
+        """Those that hold rows."""
+        return -(-self.num_rows // self.block_length)
+
+
+def unblocked(blocks: Values) -> Values:
+    """From (blocks, columns, rows) to (columns, rows), padding included."""
+    return blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
+
+
+def round_up(size: int, least: int) -> int:
+    """The next of 16, 24, 32, 48, 64, ..., so that similar problems share a compiled program."""
+    size = max(size, least)
+    power = 1 << (size - 1).bit_length()
+    return 3 * power // 4 if 2 < size <= 3 * power // 4 else power
+
+
+def block_length(family: Family, rows: np.ndarray) -> int:
+    numbers = len(family.statistics(rows[:, :1]))
+    if family.latent(rows).any():  # a block costs much more if any of its rows has gaps
+        return 32 if rows.shape[1] < 2000 else 128
+    return int(np.clip(2 ** (_NUMBERS_PER_BLOCK // numbers).bit_length() // 2, 128, 512))
+
+
+def shuffle(rng: np.random.Generator, family: Family, rows: np.ndarray, length: int) -> np.ndarray:
+    """An order in which the first blocks are a sample, and rows with latent cells share blocks."""
+    order = rng.permutation(rows.shape[1])
+    order = order[np.argsort(family.latent(rows).any(0)[order], kind="stable")]
+    whole = len(order) // length * length
+    return np.append(rng.permutation(order[:whole].reshape(-1, length)), order[whole:])
+
+
+def most_gaps(family: Family, rows: np.ndarray) -> int:
+    return int(family.latent(rows).sum(0).max())
+
+
+def features(family: Family, rows: Values) -> Values:
+    """The family's statistics below a line of ones, whose sum is a cluster's size."""
+    xp = namespace(rows)
+    return xp.concatenate([xp.ones((1, rows.shape[1])), family.statistics(rows)])
+
+
+def tally(features: Values, shares: Values) -> Values:
+    """Sums (features, clusters), for each row's shares (clusters, rows) in them."""
+    return product(features, shares.T)
+
+
+def tally_labels(
+    family: Family, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, num_clusters: int
+) -> np.ndarray:
+    """`tally` on the host, for any number of rows."""
+    slots = np.arange(num_clusters)[:, None]
+    step = max(_HOST_NUMBERS // (len(features(family, rows[:, :1])) + num_clusters), 1)
+    cuts = (slice(start, start + step) for start in range(0, len(labels), step))
+    parts = (tally(features(family, rows[:, c]), weights[c] * (labels[c] == slots)) for c in cuts)
+    return sum(parts, np.zeros(()))
+
+
+def coefficients(natural: Values) -> Values:
+    """Natural parameters as (clusters, features), the layout in which a CPU multiplies fastest."""
+    return namespace(natural).pad(natural.T, ((0, 0), (1, 0)))
+
+
+def log_likelihoods(
+    family: Family, coefficients: Values, rows: Values, most: int
+) -> tuple[Values, Values, Completion | None]:
+    """(clusters, rows) without `Family.log_base`, the rows' features, and their completion."""
+    found = features(family, rows)
+    logs = product(coefficients, found)
+    completion = family.complete(coefficients[:, 1:].T, rows, most) if most else None
+    return logs + completion.log_mass if completion else logs, found, completion
+
+
+def relative_chances(logs: Array, top: Array, power: Array | int) -> Array:
+    """exp(logs - top) to that power. Float32 is ample for a choice among slots."""
+    return jnp.exp(((logs - top) * power).astype(np.float32))
+
+
+def over_blocks(
+    visit: Callable[[Array, int], tuple[Any, Any]], table: Table, most: int, first: Any, last: Any
+) -> tuple[Any, Any]:
+    """Add up the first result of ``visit(index, most)`` over a range of blocks; stack the second.
+
+    A block with no latent cell is visited with ``most`` at 0.
+    """
+
+    @jax.jit  # traced once
+    def results(index: Array) -> tuple[Any, Any]:
+        if not most:
+            return visit(index, 0)
+        return lax.cond(table.has_gaps[index], *(partial(visit, index, m) for m in (most, 0)))
+
+    def add(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        summed, stacked = results(index)
+        return (
+            jax.tree.map(jnp.add, carry[0], summed),
+            jax.tree.map(lambda old, new: old.at[index].set(new), carry[1], stacked),
+        )
+
+    first, last = jnp.int32(first), jnp.int32(last)
+    summed, stacked = jax.eval_shape(results, first)
+    start = (
+        jax.tree.map(jnp.zeros_like, summed),
+        jax.tree.map(lambda x: jnp.zeros((len(table.weights), *x.shape), x.dtype), stacked),
+    )
+    return lax.fori_loop(first, last, add, start)
