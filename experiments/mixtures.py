@@ -115,8 +115,8 @@ def speed(options):
             whole = f"{found['process']:.1f} s" if "process" in found else ""
             name += f" (R-hat {found['rhat']:.2f})" if found.get("rhat") else ""
             print(
-                f"| {shape[0]:,} × {shape[1]}, {shape[2]} | {name} | {found['fit']:.2f} s | {whole} | "
-                f"{found['clusters']} | {found['rand']:.3f} | {found['density']:.3f} |",
+                f"| {shape[0]:,} × {shape[1]}, {shape[2]} | {name} | {found['fit']:.2f} s | "
+                f"{whole} | {found['clusters']} | {found['rand']:.3f} | {found['density']:.3f} |",
                 flush=True,
             )
     if not options.bnpy:

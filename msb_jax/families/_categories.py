@@ -191,6 +191,9 @@ class Multinomial(_Dirichlet):
         total = np.where(present.any(0), counts.sum(0), self.total_count)
         return probabilities[..., None] * total / share
 
+    def nearest_rows(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates.round()
+
     @property
     def _lengths(self) -> tuple[int, ...]:
         return (len(self.concentration),)

@@ -53,6 +53,9 @@ class Poisson(Family):
     def predictive_mean(self, sums: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.divide(*self._posterior(sums))[..., None]
 
+    def nearest_rows(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates.round()
+
     def _posterior(self, sums: Values) -> tuple[Values, Values]:
         count, total = sums.reshape(2, len(self.rate), -1)
         return self.shape[:, None] + total, self.rate[:, None] + count

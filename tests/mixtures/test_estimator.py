@@ -91,13 +91,12 @@ def test_export_to_arviz(base):
 
 def test_the_band_holds_the_density_and_narrows_with_more_rows(base):
     points = np.array([[0, 0], [8, 4], [1, np.nan]])
+    more = np.random.default_rng(0).normal(size=(2000, 2)) + np.outer(GROUPS.repeat(10), [8, 4])
     low, high = base.density_band(points)
     assert np.all(
         (low < np.exp(base.score_samples(points))) & (np.exp(base.score_samples(points)) < high)
     )
-    more_low, more_high = (
-        variational().fit(BASE, sample_weight=np.full(200, 4)).density_band(points)
-    )
+    more_low, more_high = variational().fit(more).density_band(points)
     assert np.log(more_high / more_low)[0] < np.log(high / low)[0]
 
 

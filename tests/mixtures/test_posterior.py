@@ -13,7 +13,7 @@ from msb_jax.families import _hyperprior
 from msb_jax.inference.mixture import chains, split_merge
 from msb_jax.inference.mixture.state import Model
 from msb_jax.inference.mixture.table import Table, most_gaps
-from tests.exact import assert_frequencies, assert_mean
+from tests.exact import assert_mean
 from tests.mixtures.reference import (
     CASES,
     benchmark_log_joints,
@@ -45,30 +45,42 @@ def start(data, family, method, labels, *, slots=16, discount=0.0, learn=False, 
     return team._replace(state=jax.tree.map(lambda x: x[inverse], team.state)), table, model
 
 
-def assert_partitions(state, partitions, logs):
-    labels = np.reshape(state.labels, (len(state.labels), -1))[:, : partitions.shape[1]]
-    together = (z[:, :, None] == z[:, None, :] for z in (labels, partitions))
-    assert_frequencies(*together, softmax(logs))
+def visited(team, table, model, burn_in):
+    """The labels (sweeps, chains, ...) of every second sweep."""
+    team, table = chains.advance(team, table, model, burn_in)[0], jax.device_put(table)
+    return [(team := chains.advance(team, table, model, 2)[0]).state.labels for _ in range(100)]
+
+
+def assert_partitions(labels, partitions, logs):
+    """The chains spend the right share of their time in each partition, and with each pair."""
+    labels = np.reshape(labels, (*np.shape(labels)[:2], -1))[..., : partitions.shape[1]]
+    seen, known = (z[..., :, None] == z[..., None, :] for z in (labels, partitions))
+    shares, exact = (seen[:, :, None] == known).all((-1, -2)).mean(0), softmax(logs)
+    assert_mean(shares[:, exact > 0.01], exact[exact > 0.01])
+    assert_mean(shares @ partitions.max(1), exact @ partitions.max(1))
+    assert_mean(seen.mean(0)[:, *np.triu_indices(5, 1)], exact @ known[:, *np.triu_indices(5, 1)])
+
+
+TOGETHER = np.zeros((128, 5), int)
 
 
 @pytest.mark.parametrize("method", SAMPLERS)
-@pytest.mark.parametrize("name", [name if name == "product" else slow(name) for name in CASES])
+@pytest.mark.parametrize("name", [name if name == "bernoulli" else slow(name) for name in CASES])
 def test_each_family_with_missing_cells(name, method):
     family, data, marginal = CASES[name]
-    team, *rest = start(data, family, method, np.zeros((4000, 5), int), slots=24)
-    team, _ = chains.advance(team, *rest, 80)
-    assert_partitions(team.state, *enumerate_joints(data, marginal))
+    labels = visited(*start(data, family, method, TOGETHER, slots=24), burn_in=40)
+    assert_partitions(labels, *enumerate_joints(data, marginal))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", SAMPLERS)
 def test_weights_and_a_discount(method):
     (family, data, marginal), options = (
         CASES["poisson"],
         {"discount": 0.3, "copies": (2, 1, 1, 3, 1)},
     )
-    team, *rest = start(data, family, method, np.zeros((4000, 5), int), slots=48, **options)
-    team, _ = chains.advance(team, *rest, 150)
-    assert_partitions(team.state, *enumerate_joints(data, marginal, **options))
+    labels = visited(*start(data, family, method, TOGETHER, slots=32, **options), burn_in=100)
+    assert_partitions(labels, *enumerate_joints(data, marginal, **options))
 
 
 def test_split_merge_alone_reaches_the_posterior(key):
@@ -77,13 +89,11 @@ def test_split_merge_alone_reaches_the_posterior(key):
         {"discount": 0.3, "copies": (1, 2, 1, 1, 1)},
     )
     data = np.vstack([data[:4], [0.1, 0.2, np.nan]])
-    team, table, model = start(data, family, "conditional", np.zeros((4000, 5), int), **options)
-    table = jax.device_put(table)
+    team, table, model = start(data, family, "conditional", TOGETHER, **options)
+    table, state = jax.device_put(table), team.state
     step = jax.jit(jax.vmap(lambda key, state: split_merge.step(key, state, table, model)[0]))
-    state = team.state
-    for keys in jax.random.split(key, (100, 4000)):
-        state = step(keys, state)
-    assert_partitions(state, *enumerate_joints(data, marginal, **options))
+    labels = [(state := step(keys, state)).labels for keys in jax.random.split(key, (600, 128))]
+    assert_partitions(labels[100:], *enumerate_joints(data, marginal, **options))
 
 
 @pytest.mark.parametrize(
@@ -133,7 +143,7 @@ def test_real_data_match_a_long_run_of_bayesm(method, name, first, mean, error, 
 @pytest.mark.parametrize(
     ("method", "kind", "data"),
     [
-        ("collapsed", families.Gaussian, [[-1.0], [0.0], [3.0]]),
+        slow("collapsed", families.Gaussian, [[-1.0], [0.0], [3.0]]),
         slow("conditional", families.Gaussian, [[-1, 0.3], [-0.7, 0], [1.5, 1], [0.2, -1.2]]),
         slow("collapsed", families.Gaussian, [[-1, 0.3], [-0.7, 0], [1.5, 1], [0.2, np.nan]]),
         slow("conditional", families.DiagonalGaussian, [[-1, np.nan], [0, np.nan], [3, np.nan]]),
@@ -169,7 +179,7 @@ def test_learned_hyperparameters_match_integration_over_their_prior(method, kind
     error = np.sqrt((np.einsum("pn,pns->ns", weights, values - exact) ** 2).sum(0))
 
     family, labels = kind(0.0, 0.1, 5.0, 0.5, learn_prior=True), np.zeros((64, len(data)), int)
-    team, *rest = start(data, family, method, labels, slots=64, discount=0.2, learn=True)
+    team, *rest = start(data, family, method, labels, slots=48, discount=0.2, learn=True)
     team, draws = chains.advance(team, *rest, 500)[0], []
     for _ in range(150):
         team, info = chains.advance(team, *rest, 10)

@@ -7,7 +7,7 @@ from scipy import integrate
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
 
-from msb_jax import DPMixture, datasets, families
+from msb_jax import DPMixture, datasets, families, partitions
 from msb_jax.estimators.mixture import ties
 from tests.mixtures.reference import BASE, GROUPS, blobs
 
@@ -54,6 +54,9 @@ def test_rounded_and_redundant_columns(fit, data, join_modes):
 def test_a_redundant_column_is_imputed_from_its_source(fit):
     found = fit(np.column_stack([BASE, 3 * BASE[:, 0] + 1]))
     np.testing.assert_allclose(found.impute([[2, 0, np.nan]]), [[2, 0, 7]])
+    np.testing.assert_allclose(found.impute([[np.nan, 0, 7]]), [[2, 0, 7]])
+    source, copy = found.score_samples([[2, np.nan, np.nan], [np.nan, np.nan, 7]])
+    assert copy == pytest.approx(source - np.log(3))
 
 
 def test_an_outlier_sits_alone(fit):
@@ -64,6 +67,70 @@ def test_repeats_are_named_and_rounding_is_not_mistaken_for_them(fit):
     with pytest.warns(UserWarning, match="repeats of 200 distinct rows"):
         np.testing.assert_array_equal(fit(BASE.repeat(10, 0)).labels_, GROUPS.repeat(10))
     np.testing.assert_array_equal(fit((BASE + 1000 * GROUPS[:, None]).round()).labels_, GROUPS)
+
+
+def test_repeats_beside_a_category_and_heavy_weights_are_discounted_too(fit):
+    frame = pd.DataFrame(BASE, columns=["x", "y"]).assign(side=list("uv") * 100)
+    with pytest.warns(UserWarning, match="Every 10 copies"):
+        assert fit(frame.loc[frame.index.repeat(10)]).n_clusters_ == 2
+    with pytest.warns(UserWarning, match="repeats of 200 distinct rows"):
+        assert fit(BASE, np.random.default_rng(0).uniform(1000, 3000, 200)).n_clusters_ == 2
+
+
+MANY = GROUPS.repeat(10)
+
+
+@pytest.mark.parametrize(
+    "name", ["log counts", "differences", "few unrounded", "genotypes", "1 or 2"]
+)
+def test_ties_of_other_kinds(name):
+    rng, chances = np.random.default_rng(0), np.where(MANY[:, None], 0.15, 0.85)
+    exact = rng.normal(size=(2000, 2)) + np.outer(MANY, [8, 4])
+    starts = 0.1 * rng.integers(50, size=exact.shape)
+    data = {
+        "log counts": np.log1p(rng.poisson(np.where(MANY[:, None], 30, 3), exact.shape)),
+        "differences": (0.1 * exact.round() + starts) - starts,
+        "few unrounded": np.where(np.arange(2000)[:, None] % 50, exact.round(), exact),
+        "genotypes": rng.binomial(2, chances, (2000, 6)),
+        "1 or 2": 1 + rng.binomial(1, chances, (2000, 6)),
+    }[name]
+    found = DPMixture(method="variational").fit(data)
+    assert found.n_clusters_ == 2
+    assert adjusted_rand_score(MANY, found.labels_) > 0.9
+
+
+def test_a_flag_that_training_never_saw_set_is_only_unlikely():
+    found = DPMixture(method="variational").fit(np.column_stack([BASE, np.zeros(200)]))
+    unset, is_set = found.score_samples([[0, 0, 0], [0, 0, 1]])
+    assert 3 < unset - is_set < 15
+
+
+def test_every_way_of_marking_a_missing_cell():
+    found = DPMixture(method="variational").fit(BASE)
+    expected = found.score_samples([[8, np.nan]])
+    for row in ([[8, None]], [[8, pd.NA]], np.ma.masked_equal([[8, -999]], -999)):
+        np.testing.assert_array_equal(found.score_samples(row), expected)
+
+
+def test_imputation_keeps_types():
+    frame = pd.DataFrame(BASE.astype(np.float32), columns=["x", "y"]).assign(
+        postcode=np.where(GROUPS, "02139", "94110"),
+        band=pd.cut(GROUPS, 2),
+        count=pd.array(GROUPS * 9 + np.arange(200) % 4, "Int64"),
+    )
+    holed = frame.copy()
+    holed.iloc[::9, 1:] = None
+    found = DPMixture({"count": "poisson"}, method="variational").fit(holed)
+    filled = found.impute(holed)
+    pd.testing.assert_series_equal(filled.dtypes, frame.dtypes)
+    pd.testing.assert_frame_equal(filled[["postcode", "band"]], frame[["postcode", "band"]])
+    assert np.isfinite(found.score(filled))
+
+
+def test_a_small_cluster_beside_a_large_one_is_not_joined_to_it(fit):
+    groups = np.repeat([0, 1], [2000, 30])
+    data = np.random.default_rng(0).normal(size=(2030, 2)) + np.outer(groups, [5, 0])
+    assert adjusted_rand_score(groups, fit(data).labels_) > 0.9
 
 
 def test_a_few_distinct_rows_are_the_clusters(fit):
@@ -105,6 +172,7 @@ def test_a_weight_counts_copies_in_one_cluster(fit):
 def test_fractional_weights_set_the_proportions(fit):
     found = fit(BASE, np.where(GROUPS, 1, 0.25))
     assert adjusted_rand_score(GROUPS, found.labels_) == 1
+    assert adjusted_rand_score(GROUPS, partitions.minimize_vi(found.partitions_)) == 1
     shares = found.predict_proba([[np.nan, np.nan]])[0]
     assert shares[found.labels_[0]] == pytest.approx(30 / 110, abs=0.02)
 

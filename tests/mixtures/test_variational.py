@@ -89,6 +89,23 @@ def test_a_stream_keeps_its_clusters_and_opens_new_ones():
     assert fit.partial_fit(near[:1]).n_clusters_ == 2
 
 
+def test_later_batches_keep_the_numbers_of_clusters():
+    rng, centres = np.random.default_rng(0), np.array([[0, 0], [12, 0], [0, 12]])
+    fit = Variational()
+    for _ in range(3):
+        fit.partial_fit(
+            centres[rng.choice(3, 300, p=[0.55, 0.3, 0.15])] + rng.normal(size=(300, 2))
+        )
+        assert fit.predict(centres).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("count", "rows", "gap"), [(10, 110, 6), (6, 30, 8), (4, 10, 8)])
+def test_clusters_along_one_column(count, rows, gap):
+    labels = np.repeat(range(count), rows)
+    data = np.random.default_rng(0).normal(size=(len(labels), 2)) + np.outer(labels, [gap, 0])
+    assert adjusted_rand_score(labels, Variational().fit(data).labels_) > 0.97
+
+
 def test_a_stream_comes_close_to_one_fit():
     data, labels = blobs(10_000, 2, 6, 10.0, seed=2)
     stream = Variational()

@@ -19,12 +19,20 @@ class Columns(NamedTuple):
     categories: list[list[Any] | None]  # None for a column of numbers
 
     @classmethod
-    def of(cls, table: pd.DataFrame, categorical: Collection[int]) -> "Columns":
-        """``categorical`` are the places of columns to treat so even if they hold numbers."""
+    def of(
+        cls, table: pd.DataFrame, categorical: Collection[int], auto: Collection[int]
+    ) -> "Columns":
+        """The columns at the places ``categorical`` are so, and those at ``auto`` may prove so."""
+        series = [cells for _, cells in table.items()]
         categories = [
             _categories(cells) if place in categorical or _is_text(cells) else None
-            for place, (_, cells) in enumerate(table.items())
+            for place, cells in enumerate(series)
         ]
+        found = {place: _few_values(series[place]) for place in auto if categories[place] is None}
+        # Three values, such as years, are a coarse measurement, unless nothing finer is measured.
+        most = 3 if all(found.values()) and len(series) > 1 else 2
+        for place, values in found.items():
+            categories[place] = values if 1 < len(values) <= most else None
         return cls([_plain(name) for name in table.columns], categories)
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
@@ -45,32 +53,71 @@ class Columns(NamedTuple):
         return table if is_frame else table.to_numpy()
 
     def fill(self, table: pd.DataFrame, cells: np.ndarray) -> pd.DataFrame:
-        """A copy with its missing cells taken from ``cells``. Only integer types change."""
-        table, decoded = table.copy(), self.decode(cells, is_frame=True)
+        """A copy with its missing cells taken from ``cells``. Types stay where they can."""
+        table = table.copy()
         for place in np.flatnonzero(table.isna().any()):
-            old, new = table.iloc[:, place], decoded.iloc[:, place].to_numpy()
-            if isinstance(old.dtype, pd.CategoricalDtype):
-                own = {_plain(value): value for value in old.cat.categories.tolist()}
-                new = np.array([own.get(_plain(value), value) for value in new], object)
-                old = old.cat.add_categories([x for x in pd.unique(new) if _plain(x) not in own])
-            elif old.dtype.kind in "iuf":
-                old = old.astype(float if self.categories[place] is None else object)
-            elif old.dtype.kind == "b":
-                new = new.astype(bool)
-            old = old.copy()
-            old[old.isna().to_numpy()] = new[old.isna().to_numpy()]
-            table.isetitem(place, old)
+            old, known = table.iloc[:, place], self.categories[place]
+            gaps = old.isna().to_numpy()
+            if known is None:
+                filled = pd.Series(cells[place], old.index)
+                keeps_type = old.dtype.kind == "f" or (
+                    old.dtype.kind in "iu" and not any(cells[place] % 1)
+                )
+            else:
+                is_category = isinstance(old.dtype, pd.CategoricalDtype)
+                values = (
+                    old.cat.categories.tolist() if is_category else old.dropna().unique().tolist()
+                )
+                own = {_plain(value): value for value in values}
+                new = [known[int(code)] for code in cells[place, gaps]]
+                filled = old.astype(object)
+                filled[gaps] = [own.get(value, value) for value in new]
+                keeps_type = all(value in own for value in new)
+            table.isetitem(
+                place, filled.astype(old.dtype) if keeps_type else filled.infer_objects()
+            )
         return table
 
 
 def as_table(X: Any, may_be_text: bool) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        kind = None if may_be_text else np.float64
-        X = np.array(X, object) if may_be_text and isinstance(X, list) else X
-        return pd.DataFrame(check_array(X, dtype=kind, ensure_all_finite=False), copy=False)
-    if 0 in X.shape:
-        raise ValueError(f"X needs at least one row and one column, but its shape is {X.shape}.")
-    return X
+    if isinstance(X, pd.DataFrame):
+        if 0 in X.shape:
+            raise ValueError(
+                f"X needs at least one row and one column, but its shape is {X.shape}."
+            )
+        return X
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    elif isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
+        X = np.where(pd.isna(X := np.array(X, object)), np.nan, X)
+    kind = None if may_be_text else np.float64
+    return pd.DataFrame(check_array(X, dtype=kind, ensure_all_finite=False), copy=False)
+
+
+def places_of(key: Any, names: list[Any]) -> list[int]:
+    places = []
+    for name in key if isinstance(key, tuple | range) else [key]:
+        if name in names:
+            places.append(names.index(name))
+        elif isinstance(name, int | np.integer) and 0 <= name < len(names):
+            places.append(int(name))
+        else:
+            raise ValueError(f"There is no column {name!r}. The columns are {names}.")
+    return places
+
+
+def _few_values(cells: pd.Series) -> list[Any]:
+    """The values of flags, or of a long column with up to three at even steps; or else none."""
+    if types.infer_dtype(cells) == "boolean":
+        return [False, True]
+    if len(cells) < _MANY_VALUES or cells.iloc[:_MANY_VALUES].nunique() > 3:
+        return []
+    numbers = _numbers(cells)
+    values = pd.unique(numbers[~np.isnan(numbers)]).tolist()
+    if values and set(values) <= {0, 1}:
+        return [0.0, 1.0]
+    is_even = len(values) < 3 or np.isclose(np.mean(values), np.median(values), rtol=1e-9, atol=0)
+    return sorted(values) if len(values) <= 3 and is_even and cells.dtype.kind in "fiu" else []
 
 
 def _is_text(cells: pd.Series) -> bool:
@@ -81,7 +128,8 @@ def _is_text(cells: pd.Series) -> bool:
     distinct = pd.Series(cells.dropna().unique(), dtype=object)
     is_number = pd.to_numeric(distinct, errors="coerce").notna()
     # Many numbers and a stray word are numbers, and the word is reported.
-    return not is_number.all() and is_number.sum() < max(_MANY_VALUES // 2, len(distinct) / 2)
+    has_text = not is_number.all() or any(isinstance(value, str) for value in distinct)
+    return has_text and is_number.sum() < max(_MANY_VALUES // 2, len(distinct) / 2)
 
 
 def _categories(cells: pd.Series) -> list[Any]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from msb_jax import families
 from msb_jax._core import checks
-from msb_jax.estimators.mixture import ties, units
-from msb_jax.estimators.mixture.columns import Columns
-from msb_jax.estimators.mixture.units import FLAT, Units
+from msb_jax.estimators.mixture import measurements
+from msb_jax.estimators.mixture.columns import Columns, places_of
+from msb_jax.estimators.mixture.units import Units
 from msb_jax.families import Family
 
 NAMES = ("auto", "gaussian", "diagonal", "bernoulli", "categorical", "poisson", "multinomial")
@@ -34,7 +34,7 @@ def may_take_text(family: Any) -> bool:
 def choices(family: Any, names: list[Any]) -> list[Choice]:
     """Check the estimator's ``family``, and spell it out. Columns left unnamed are "auto"."""
     if isinstance(family, Mapping):
-        found = [(kind, _places(key, names)) for key, kind in family.items()]
+        found = [(kind, places_of(key, names)) for key, kind in family.items()]
     else:
         found = [(family, list(range(len(names))))]
     for kind, _ in found:
@@ -49,6 +49,10 @@ def choices(family: Any, names: list[Any]) -> list[Choice]:
     return [*found, ("auto", np.flatnonzero(uses == 0).tolist())]
 
 
+def places_named(chosen: list[Choice], name: str) -> list[int]:
+    return [place for kind, places in chosen if kind == name for place in places]
+
+
 def adapt(
     chosen: list[Choice],
     columns: Columns,
@@ -58,46 +62,17 @@ def adapt(
     *,
     is_stream: bool,
 ) -> Adapted:
-    """``is_stream`` keeps every column, as one that is redundant now may not be so later."""
     counted = cells if weights.all() else cells[:, weights > 0]
-    groups = _resolve(chosen, columns, counted)
-    measured = [place for kind, places in groups if _is_measured(kind) for place in places]
-    size = len(cells)
-    centre, scale, steps, num_values = np.zeros(size), np.ones(size), np.zeros(size), np.ones(size)
-    constant = set()
-    for place in measured:
-        ordered = np.sort(counted[place][~np.isnan(counted[place])])
-        centre[place], scale[place], varies = units.centre_and_scale(ordered)
-        steps[place], num_values[place] = ties.rounding_step(ordered)
-        if not varies:
-            constant.add(place)
-    if len(measured) == size and 1 < num_values.max() <= 0.75 * counted.shape[1]:
-        weights = ties.discount_repeats(cells, steps, weights)
-    if len(measured) == size and num_values.max() <= ties.FEW_VALUES:
-        steps /= 100  # the gaps are all there is to go on
-    steps = np.maximum(_given_steps(resolution, steps, columns.names) / scale, FLAT)
-    if len(constant) == size and not is_stream:  # something must be modelled
-        constant.remove(0)
-        scale[0], steps[0] = FLAT * scale[0], 1
-
-    implied: dict[int, np.ndarray] = (
-        {} if is_stream else {place: np.zeros(size + 1) for place in constant}
+    groups, given = (
+        _resolve(chosen, columns, counted),
+        measurements.given_steps(resolution, columns.names),
     )
-    for kind, places in groups:
-        places = [place for place in places if place not in implied]
-        if kind == "gaussian" and len(places) > 1 and not is_stream:
-            standard = (counted[places] - centre[places, None]) / scale[places, None]
-            for column, slopes in units.relations(standard).items():
-                implied[places[column]] = np.bincount([*places, size], slopes, size + 1)
-    groups = [(kind, [p for p in places if p not in implied]) for kind, places in groups]
+    found, weights = measurements.survey(cells, weights, groups, given, is_stream=is_stream)
+    groups = [(kind, [p for p in places if p not in found.implied]) for kind, places in groups]
     groups = [(kind, places) for kind, places in groups if places]
-    modelled = np.concatenate([places for _, places in groups])
-    slopes = np.reshape(list(implied.values()), (-1, size + 1))[:, [*modelled, size]]
-    found = Units(
-        centre, scale, np.array(measured, int), modelled, np.array(list(implied), int), slopes
-    )
 
     rows, widths = found.inward(counted), [len(places) for _, places in groups]
+    steps = found.steps / found.scale
     parts = [
         _prior(kind, part, steps[places], [columns.categories[place] for place in places])
         for (kind, places), part in zip(groups, np.split(rows, np.cumsum(widths)[:-1]), strict=True)
@@ -117,18 +92,6 @@ def require_supported(family: Family, rows: np.ndarray, columns: Columns, units:
         )
 
 
-def _places(key: Any, names: list[Any]) -> list[int]:
-    places = []
-    for name in key if isinstance(key, tuple | range) else [key]:
-        if name in names:
-            places.append(names.index(name))
-        elif isinstance(name, int | np.integer) and 0 <= name < len(names):
-            places.append(int(name))
-        else:
-            raise ValueError(f"There is no column {name!r}. The columns are {names}.")
-    return places
-
-
 def _is_measured(kind: str | Family) -> bool:
     return kind in ("gaussian", "diagonal")
 
@@ -142,13 +105,12 @@ def _resolve(chosen: list[Choice], columns: Columns, cells: np.ndarray) -> list[
             name, is_text = columns.names[place], columns.categories[place] is not None
             if np.isnan(cells[place]).all() and (is_text or isinstance(kind, str)):
                 raise ValueError(f"Column {name!r} has no values. Leave it out.")
-            if is_text and not isinstance(kind, families.Categorical | families.Product):
+            if is_text and not isinstance(kind, families.Categorical):
                 if kind not in ("auto", "categorical"):
                     raise ValueError(f"Column {name!r} holds categories, so it cannot be {kind!r}.")
                 gathered.setdefault("categorical", []).append(place)
             elif isinstance(kind, str) and kind != "multinomial":
-                is_binary = kind == "auto" and _is_binary(cells[place])
-                gathered.setdefault("bernoulli" if is_binary else kind, []).append(place)
+                gathered.setdefault(kind, []).append(place)
         if not isinstance(kind, str) or kind == "multinomial":
             groups.append((kind, places))
 
@@ -157,35 +119,13 @@ def _resolve(chosen: list[Choice], columns: Columns, cells: np.ndarray) -> list[
     gathered.setdefault("gaussian" if len(numbers) <= most else "diagonal", []).extend(numbers)
     groups += [(kind, sorted(places)) for kind, places in gathered.items()]
     for kind, places in groups:
-        if (kind == "gaussian" or type(kind) is families.Gaussian) and len(
-            places
-        ) > MAX_FULL_COLUMNS:
+        is_full = kind == "gaussian" or isinstance(kind, families.Gaussian)
+        if is_full and len(places) > MAX_FULL_COLUMNS:
             raise ValueError(
                 f"{len(places):,} columns are too many for full covariances; the limit is "
                 f"{MAX_FULL_COLUMNS}. Use family='diagonal'."
             )
     return groups
-
-
-def _is_binary(cells: np.ndarray) -> bool:
-    zeros, ones = cells == 0, cells == 1
-    return bool(zeros.any() and ones.any() and np.all(zeros | ones | np.isnan(cells)))
-
-
-def _given_steps(resolution: Any, found: np.ndarray, names: list[Any]) -> np.ndarray:
-    steps = found.copy()
-    if isinstance(resolution, Mapping):
-        for key, step in resolution.items():
-            steps[_places(key, names)] = step
-    elif resolution is not None:
-        if isinstance(resolution, str) or np.shape(resolution) not in ((), found.shape):
-            raise ValueError(
-                "resolution must be None, a number, one for each column, or a dict from columns to "
-                f"numbers; not {resolution!r}."
-            )
-        steps[:] = resolution
-    checks.require("resolution", steps, checks.is_non_negative, "finite, and zero or more")
-    return steps
 
 
 def _prior(kind: str | Family, rows: np.ndarray, steps: np.ndarray, categories: list) -> Family:

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
-from msb_jax.estimators.mixture import archive, defaults, results, sampling, weights
+from msb_jax.estimators.mixture import archive, defaults, results, sampling, ties, weights
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.predictions import Predictions
 from msb_jax.estimators.mixture.results import Results, Roster
@@ -132,7 +132,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         If sampling is interrupted, the estimator keeps its draws, and can `resume`.
         """
         settings, rng = Settings.of(self.get_params()), np.random.default_rng(self.random_state)
-        rows, counts, prior, shifts = self._adapt(X, sample_weight, settings, is_stream=False)
+        rows, counts, prior, shifts = self._adapt(rng, X, sample_weight, settings, is_stream=False)
         if settings.method == "variational":
             return self._search(rng, rows, counts, prior, shifts, settings, past=None)
 
@@ -155,12 +155,12 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         """
         settings, rng = Settings.of(self.get_params()), np.random.default_rng(self.random_state)
         if not self.__sklearn_is_fitted__():
-            adapted = self._adapt(X, sample_weight, settings, is_stream=True)
+            adapted = self._adapt(rng, X, sample_weight, settings, is_stream=True)
             return self._search(rng, *adapted, settings, past=None)
-        cells, rows = self._read(X)
-        require_near(cells, self._units)
-        counts = weights.checked(sample_weight, rows.shape[1], is_whole_table=False)
+        cells = self._read(X)[0]
         shifts = self._units.log_density_shift(cells)
+        rows = self._training_rows(rng, cells, self._summary.prior.family)
+        counts = weights.checked(sample_weight, rows.shape[1], is_whole_table=False)
         prior, past = self._summary.prior, self._summary.sums
         return self._search(rng, rows, counts, prior, shifts, settings, past)
 
@@ -211,7 +211,13 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         return {name: x for name, x in items if name in _PRIVATE_STATE or name.endswith("_")}
 
     def _adapt(
-        self, X: Any, sample_weight: Any, settings: Settings, *, is_stream: bool
+        self,
+        rng: np.random.Generator,
+        X: Any,
+        sample_weight: Any,
+        settings: Settings,
+        *,
+        is_stream: bool,
     ) -> tuple[np.ndarray, np.ndarray, Prior, np.ndarray]:
         """The rows as the family sees them, their weights, the prior, and the log Jacobians."""
         for name in self._fitted_state():  # a fit that fails leaves the estimator unfitted
@@ -220,20 +226,28 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         counts = weights.checked(sample_weight, len(table), is_whole_table=not is_stream)
         chosen = defaults.choices(self.family, list(table.columns))
-        categorical = [
-            place for kind, places in chosen if kind == "categorical" for place in places
-        ]
-        self._columns = Columns.of(table, categorical)
+        named = (defaults.places_named(chosen, name) for name in ("categorical", "auto"))
+        self._columns = Columns.of(table, *named)
         cells = self._columns.encode(table)
         family, self._units, counts = defaults.adapt(
             chosen, self._columns, cells, counts, self.resolution, is_stream=is_stream
         )
-        require_near(cells, self._units)
-        rows = self._units.inward(cells)
-        defaults.require_supported(family, rows, self._columns, self._units)
+        rows = self._training_rows(rng, cells, family)
         learn = settings.concentration is None
         prior = Prior(family, settings.concentration or 1.0, settings.discount, learn)
         return rows, counts, prior, self._units.log_density_shift(cells)
+
+    def _training_rows(
+        self, rng: np.random.Generator, cells: np.ndarray, family: Family
+    ) -> np.ndarray:
+        units = self._units
+        require_near(cells, units)
+        rows = units.inward(cells)
+        defaults.require_supported(family, rows, self._columns, units)
+        for column, place in enumerate(units.modelled):
+            if place in units.heaped:
+                ties.spread_heaps(rng, rows[column], units.steps[place] / units.scale[place])
+        return rows
 
     def _search(
         self,
@@ -267,7 +281,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
                     bar.update(run.num_sweeps - bar.n)
                 num_sweeps = sampling.extension(run) if extend else 0
         except KeyboardInterrupt:
-            if run.infos:
+            if run.info:
                 self._publish(results.of_run(run, roster, join=self.join_modes), run, roster)
             raise
         self._publish(results.of_run(run, roster, join=self.join_modes), run, roster)

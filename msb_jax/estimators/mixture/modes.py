@@ -15,6 +15,8 @@ _NEIGHBOURS = 4
 _PATH = np.linspace(0, 1, 13)
 _LEAST_DIP = 0.1  # in log density
 _NOISE = 5.0  # of the log density at a peak of one row; it falls as the root of the rows
+# A component that far outweighs the others at its centre is no ripple on their flanks.
+_STANDS_OUT, _FEW_ROWS = 4.0, 10
 # Two components of like size that share a mode but not a centre can also be two groups that happen
 # to overlap. They are taken to be if the rest of the table needs no such pairs.
 _MINOR, _MANY_ROWS = 0.1, 100
@@ -44,7 +46,10 @@ def join(state: Predictive) -> np.ndarray:
     ).reshape(paths.shape[1:])
     valleys = heights.min(-1) - divergences[every[:, None], others]
     allowed = _LEAST_DIP + _NOISE / np.sqrt(np.maximum(sizes, 1))
-    own, theirs = (heights[..., 0] - valleys) / allowed[:, None], heights[..., -1] - valleys
+    rivals = logsumexp(np.where(np.eye(len(every), dtype=bool), fits.min(), fits))
+    stands_out = (fits.diagonal() - rivals > _STANDS_OUT + len(centres) / 2) & (sizes >= _FEW_ROWS)
+    own_allowed = np.where(stands_out, _LEAST_DIP, allowed)
+    own, theirs = (heights[..., 0] - valleys) / own_allowed[:, None], heights[..., -1] - valleys
     theirs /= allowed[others]
 
     parents, has_peak = every.copy(), np.zeros(len(every), bool)

@@ -41,7 +41,7 @@ class Roster(NamedTuple):
         others = rows[:, np.bincount(seated, minlength=rows.shape[1]) == 0]
         return cls(rows.shape[1], seated, others, float(constants[seated] @ weights))
 
-    def spread(self, values: np.ndarray, others: np.ndarray | int) -> np.ndarray:
+    def spread(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Values (..., seated rows), and those for the others, in the user's order."""
         spread = np.empty((*values.shape[:-1], self.num_rows), values.dtype)
         spread[..., np.bincount(self.seated, minlength=self.num_rows) == 0] = others
@@ -83,22 +83,23 @@ def of_run(run: Run, roster: Roster, *, join: bool) -> Results:
     rows, weights = unblocked(run.table.rows)[:, places], run.table.weights.ravel()[places]
     draws = np.array([state.labels[places] for state in states])
     densities = [_predictive(state, run.model.discount) for state in states]
+    rng = np.random.default_rng(run.teams[0].seeds[0])
+    others = [_seat(rng, *pair, roster.others) for pair in zip(states, densities, strict=True)]
+    everyone = roster.spread(draws, np.array(others))
     labels = components = partitions.by_size(ties.unite(partitions.minimize_vi(draws), rows))
     if join and states[0].family.learns:
-        for draw, state, density in zip(draws, states, densities, strict=True):
+        for draw, state, density in zip(everyone, states, densities, strict=True):
             draw[:] = modes.join(density)[np.cumsum(state.sums[0] > 0) - 1][draw]
+        draws = everyone[:, roster.seated]
         labels = partitions.by_size(ties.unite(partitions.minimize_vi(draws), rows))
-        components = partitions.by_size(components * (labels.max() + 1) + labels)
+        components = np.unique_inverse(labels * (components.max() + 1) + components)[1]
     clusters = np.zeros(components.max() + 1, int)
     clusters[components] = labels
 
     family = jax.tree.map(_mean, *(state.family for state in states))
     concentration = float(trace.get("concentration", states[0].concentration).mean())
     prior = Prior(family, concentration, run.model.discount, run.model.learn_concentration)
-    rng, filled = (
-        np.random.default_rng(run.teams[0].seeds[0]),
-        seeding.fill(family, rows, components),
-    )
+    filled = seeding.fill(family, rows, components)
     sums = predictive.sums_given(rng, family, rows, filled, weights, components)
     stride = (len(states) // max(_DENSITY_ROWS // len(places), 16)) | 1  # odd, to meet every chain
     summary = Summary(prior, sums, clusters, densities[::stride])
@@ -108,7 +109,7 @@ def of_run(run: Run, roster: Roster, *, join: bool) -> Results:
     return Results(
         summary,
         *roster.label(summary, labels, partitions.uncertainty(labels, draws)),
-        roster.spread(draws, -1),
+        everyone,
         summary.num_clusters,
         np.bincount(trace["num_clusters"].ravel()) / trace["entropy"].size,
         concentration,
@@ -130,7 +131,8 @@ def of_search(
     if not is_stream:
         sizes = np.bincount(clusters[found.labels], minlength=count)
         clusters = np.where(sizes, np.argsort(np.argsort(-sizes, kind="stable")), -1)[clusters]
-    summary = Summary(fit.prior, fit.totals, clusters, [state])
+    order = np.argsort(clusters % (count + 1), kind="stable")  # which a later batch will keep
+    summary = Summary(fit.prior, fit.totals[:, order], clusters[order], [state])
     labels, certainties = clusters[found.labels], found.certainties.astype(float)
     doubtful = np.flatnonzero(np.bincount(clusters + 1)[labels + 1] * (certainties < 0.9999) > 1)
     if len(doubtful):  # the doubt may lie between components of one cluster
@@ -157,6 +159,18 @@ def of_search(
 def _predictive(state: State, discount: float) -> Predictive:
     sums = state.sums[:, state.sums[0] > 0]
     return Predictive.given(state.family, sums, state.concentration, discount)
+
+
+def _seat(rng: np.random.Generator, state: State, law: Predictive, rows: np.ndarray) -> np.ndarray:
+    """A draw of an occupied slot for each of the rows that the sampler left out."""
+
+    def draw(rows: np.ndarray) -> np.ndarray:
+        logs = law.log_joint(rows)[:-1]
+        return np.flatnonzero(state.sums[0])[np.argmax(logs + rng.gumbel(size=logs.shape), axis=0)]
+
+    if not rows.size:
+        return np.zeros(0, int)
+    return predictive.in_pieces(draw, rows, predictive.numbers_per_row([law], rows))
 
 
 def _mean(*draws: np.ndarray) -> np.ndarray:

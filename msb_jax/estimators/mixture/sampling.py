@@ -38,7 +38,7 @@ class Run(NamedTuple):
     order: np.ndarray  # the row at each place of the table
     model: Model
     teams: list[Team]  # each has a thread
-    infos: list[Info]  # of the sweeps after warm-up, each (chain, sweep)
+    info: Info | None  # of the sweeps after warm-up, as (chain, sweep)
     kept: dict[int, State]  # the states of all chains, after every stride-th sweep
     stride: int
 
@@ -63,7 +63,7 @@ class Run(NamedTuple):
     def trace(self) -> dict[str, np.ndarray]:
         names = ["num_clusters", "entropy", "log_evidence"]
         names += ["concentration"] * self.model.learn_concentration
-        return {name: np.hstack([getattr(info, name) for info in self.infos]) for name in names}
+        return {name: getattr(self.info, name) for name in names}
 
     @property
     def work(self) -> float:
@@ -111,7 +111,7 @@ def start(
     half = num_chains // 2 if num_chains % 2 == 0 else num_chains
     cuts = [slice(first, first + half) for first in range(0, num_chains, half)]
     teams = [chains.start(seeds[c], labels[c], table, priors[c], model, num_slots) for c in cuts]
-    return Run(table, order, model, teams, [], {}, ROUND)
+    return Run(table, order, model, teams, None, {}, ROUND)
 
 
 def lengths(run: Run, settings: Settings) -> tuple[int, int]:
@@ -137,6 +137,7 @@ def advance(run: Run, num_sweeps: int, *, keep: bool) -> Iterator[Run]:
     end = run.num_sweeps + num_sweeps
     with jax.enable_x64(True):
         table = jax.device_put(run.table)
+    chains.prepare(run.teams[0], table, run.model)
     most = ROUND if run.work > 5e6 else 16 * ROUND
     while run.num_sweeps < end:
         step = min(run.stride, most) if keep else most
@@ -146,7 +147,8 @@ def advance(run: Run, num_sweeps: int, *, keep: bool) -> Iterator[Run]:
             teams, infos = zip(*map_in_float64(chains.advance, run.teams, *arguments), strict=True)
         run = run._replace(teams=list(teams))
         if keep:
-            run = _remember(run._replace(infos=[*run.infos, _joined(list(infos), 0)]))
+            info = _joined(list(infos), 0)
+            run = _remember(run._replace(info=_joined([run.info, info], 1) if run.info else info))
         yield run
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 FLAT = 1e-5  # with less spread than this, in standard units, a column counts as constant
 _MAX_DISTANCE = 1e7  # beyond it, sums of squares lose the other rows in float64
-_SAMPLE = 2048
 
 
 class Units(NamedTuple):
@@ -14,14 +13,16 @@ class Units(NamedTuple):
 
     centre: np.ndarray
     scale: np.ndarray
+    steps: np.ndarray  # of rounding
     measured: np.ndarray  # the columns whose centre and scale come from the data
+    heaped: np.ndarray  # those that may be rounded unevenly
     modelled: np.ndarray  # the columns, in the order in which the family takes them
     implied: np.ndarray  # the other columns
     slopes: np.ndarray  # (implied, modelled and then a constant)
 
     def inward(self, cells: np.ndarray) -> np.ndarray:
         """From (columns, rows) to what the family sees."""
-        return self._standard(cells, self.modelled)
+        return self._recover(cells)[0]
 
     def outward(self, rows: np.ndarray) -> np.ndarray:
         standard = np.vstack([rows, self._imply(rows)])
@@ -30,12 +31,30 @@ class Units(NamedTuple):
 
     def log_density_shift(self, cells: np.ndarray) -> np.ndarray:
         """The Jacobian, and a thin normal law for each implied cell to keep densities proper."""
-        shift = -np.log(self.scale[self.modelled]) @ ~np.isnan(cells[self.modelled])
+        shift = np.zeros(cells.shape[1])
+        for column in np.intersect1d(self.measured, self.modelled):
+            shift -= np.log(self.scale[column]) * ~np.isnan(cells[column])
         if len(self.implied):
-            stray = (self._standard(cells, self.implied) - self._imply(self.inward(cells))) / FLAT
-            widths = np.sqrt(2 * np.pi) * FLAT * self.scale[self.implied, None]
-            shift -= np.nansum(np.log(widths) + stray**2 / 2, axis=0)
+            rows, log_slopes = self._recover(cells)
+            stray = (self._standard(cells, self.implied) - self._imply(rows)) / FLAT
+            thin = np.log(np.sqrt(2 * np.pi) * FLAT) + stray**2 / 2
+            own = np.where(np.isnan(log_slopes), thin, log_slopes)
+            shift -= np.nansum(own + np.log(self.scale[self.implied, None]), axis=0)
         return shift
+
+    def _recover(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The modelled cells, with any that an implied cell gives away; the log slopes of those."""
+        rows, given = (self._standard(cells, columns) for columns in (self.modelled, self.implied))
+        log_slopes = np.full(given.shape, np.nan)
+        for slopes, values, logs in zip(self.slopes, given, log_slopes, strict=True):
+            if len(sources := np.flatnonzero(slopes[:-1])):
+                gaps = np.isnan(rows[sources])
+                solved = np.flatnonzero((gaps.sum(0) == 1) & ~np.isnan(values))
+                source = sources[gaps[:, solved].argmax(0)]
+                rest = slopes[:-1] @ np.nan_to_num(rows[:, solved]) + slopes[-1]
+                rows[source, solved] = (values[solved] - rest) / slopes[source]
+                logs[solved] = np.log(np.abs(slopes[source]))
+        return rows, log_slopes
 
     def _standard(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
         standard = cells[columns]
@@ -49,47 +68,11 @@ class Units(NamedTuple):
         return np.where(unknown, np.nan, slopes @ np.nan_to_num(rows) + constant)
 
 
-def centre_and_scale(ordered: np.ndarray) -> tuple[float, float, bool]:
-    """Of a column's sorted values, and whether they vary. A few wild ones do not set the scale."""
-    low, centre, high = ordered[
-        (np.array([0.25, 0.5, 0.75]) * (len(ordered) - 1)).round().astype(int)
-    ]
-    reach = 10 * (high - low) if high > low else np.inf
-    spread = (ordered - centre).clip(-reach, reach)
-    largest = max(-spread[0], spread[-1])
-    if largest <= 4 * np.finfo(float).eps * abs(centre):
-        return centre, abs(centre) or 1.0, False
-    return centre, largest * (spread / largest).std(), True
-
-
 def require_near(cells: np.ndarray, units: Units) -> None:
     for column in units.measured.tolist():
         distances = np.abs(cells[column] - units.centre[column])
         if np.any(far := distances > _MAX_DISTANCE * units.scale[column]):
             raise FarValueError(int(far.argmax()), column, float(cells[column, far.argmax()]))
-
-
-def relations(standard: np.ndarray) -> dict[int, np.ndarray]:
-    """For each column that earlier ones determine, its slopes on all columns and a constant."""
-    present = ~np.isnan(standard)
-    complete = np.flatnonzero(present.all(0))
-    if len(complete) < 2 * len(standard) + 4:
-        return {}
-    some = standard[:, complete[:: max(len(complete) // _SAMPLE, 1)]]
-    design = np.vstack([np.ones(some.shape[1]), some]).T
-    residuals = np.abs(np.diagonal(np.linalg.qr(design, mode="r"))[1:]) / np.sqrt(len(design))
-    found: dict[int, np.ndarray] = {}
-    for column in np.flatnonzero(residuals < FLAT).tolist():
-        earlier = [other for other in range(column) if other not in found]
-        slopes = np.zeros(len(standard) + 1)
-        inputs = design[:, [other + 1 for other in earlier] + [0]]
-        slopes[[*earlier, -1]] = np.linalg.lstsq(inputs, some[column])[0]
-        slopes[:-1][np.abs(slopes[:-1]) < FLAT / 100] = 0
-        used = np.flatnonzero(slopes[:-1])
-        errors = slopes[used] @ standard[used] + slopes[-1] - standard[column]
-        if np.all(np.abs(errors[present[column]]) < 10 * FLAT):
-            found[column] = slopes
-    return found
 
 
 class FarValueError(ValueError):

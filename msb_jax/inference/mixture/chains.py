@@ -1,5 +1,6 @@
 """The host side of the samplers: runs of sweeps, and more slots when the clusters need them."""
 
+import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from msb_jax.inference.mixture import gibbs, seeding
 from msb_jax.inference.mixture.gibbs import Info
 from msb_jax.inference.mixture.state import Model, State
 from msb_jax.inference.mixture.table import Table, round_up, tally_labels, unblocked
+from msb_jax.inference.workers import map_in_float64
 
 ROUND = 10  # sweeps from one split-merge step to the next
 MAX_SLOTS = 1024
@@ -54,6 +56,17 @@ def start(
 
     state = jax.tree.map(lambda *xs: np.stack(xs), *map(one_chain, labels, priors))
     return Team(seeds, state, (num_slots,), 0)
+
+
+def prepare(team: Team, table: Table, model: Model) -> None:
+    """Compile the two halves of a round side by side."""
+    state = with_slots(team.state, team.capacities[-1])
+    arguments = (team.seeds, state, table, 0)
+    calls = [
+        partial(_sweeps, *arguments, 0, model, np.array(False)),
+        partial(_split_merge, *arguments, model),
+    ]
+    map_in_float64(operator.call, calls)
 
 
 def advance(team: Team, table: Table, model: Model, num_sweeps: int) -> tuple[Team, Info]:

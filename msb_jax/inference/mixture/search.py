@@ -3,6 +3,7 @@
 The search runs on a sample of the rows first, and then on ever more of them. On each sample it
 settles, then splits every cluster in two, gives the worst-fitted rows clusters of their own, and
 settles again, which merges whatever was not worth having. It keeps the outcome if the bound rose.
+At the end it tries forced mergers in the same way.
 """
 
 import math
@@ -11,22 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msb_jax.inference.mixture import seeding, variational
-from msb_jax.inference.mixture.chains import MAX_SLOTS
+from msb_jax.inference.mixture import births, seeding, variational
 from msb_jax.inference.mixture.responsibilities import Rows
 from msb_jax.inference.mixture.table import Table, block_length, features, most_gaps, shuffle
 from msb_jax.inference.mixture.variational import Fit, Prior, Step
 from msb_jax.inference.workers import one_blas_thread
 
 _FIRST_ROWS = 4096
+_FEW_ROWS = 2000
 _GROWTH = 8
 _SEEDS = 24
 _LEAST_GAIN = 0.02  # of the bound in a step, however few the rows
 _ROUGH = 10  # times the tolerance, until the clusters are chosen
 _ROUGH_STEPS = 30
 _TRIAL_WORK = 3e7  # rows * features, over the steps that a birth gets before it can be undone
-_ROWS_PER_SPLIT = 128
-_STRAYS, _STRAY_SEEDS = 48, 3
+_FEW_CLUSTERS = 15  # up to which a second try cuts each in four
+_BLURRED = 0.3  # entropy shared with a partner, for each row
 
 
 class Options(NamedTuple):
@@ -75,11 +76,16 @@ class Search:
     def _run(self, past: np.ndarray | None) -> Result:
         first, *later = self._sample_sizes()
         self._count = first
-        last = self._improve(self._start(past))
+        seeds = [self._options.num_seeds or int(np.clip(math.sqrt(first) / 2, 1, _SEEDS))]
+        if first <= _FEW_ROWS and past is None and not self._options.num_seeds:
+            seeds.append(1)  # splitting from the top finds other optima than merging does
+        outcomes = [(self._improve(self._start(count, past)), self._history) for count in seeds]
+        last, self._history = max(outcomes, key=lambda outcome: outcome[0].fit.bound)
         for count in later:
             scale = self._weights[:count].sum() / self._weights[: self._count].sum()
             self._count = count
             last = self._improve(last.fit._replace(sums=scale * last.fit.sums, bound=-np.inf))
+        last = self._prune(last)
         last, converged = self._settle(last.fit, self._options.tol, self._options.max_iter)
         places = np.empty_like(self._order)
         places[self._order] = np.arange(self._count)
@@ -94,10 +100,9 @@ class Search:
             size *= _GROWTH
         return [*sizes, total]
 
-    def _start(self, past: np.ndarray | None) -> Fit:
+    def _start(self, num_seeds: int, past: np.ndarray | None) -> Fit:
         family, count = self._prior.family, min(self._count, _FIRST_ROWS)
         rows, weights = self._rows[:, :count], self._weights[:count]
-        num_seeds = self._options.num_seeds or int(np.clip(math.sqrt(count) / 2, 1, _SEEDS))
         labels = seeding.scatter(self._rng, seeding.points(family, rows), num_seeds, count)
         sums = seeding.sums(family, rows, weights, labels)
         sums *= self._weights[: self._count].sum() / weights.sum()
@@ -111,7 +116,13 @@ class Search:
         num_steps = int(np.clip(_TRIAL_WORK / (self._count * self._num_features), 2, 10))
         failures, patience = 0, 2 if len(self._sample_sizes()) == 1 and num_steps > 2 else 1
         while failures < patience:
-            trial, history = self._births(best), self._history.copy()
+            halvings = 2 if failures and len(best.partners) <= _FEW_CLUSTERS else 1
+            sample = self._rows[:, : self._count], self._weights[: self._count]
+            trial, history = (
+                births.propose(self._rng, best, *sample, halvings),
+                self._history.copy(),
+            )
+            trial = variational.with_better_family(trial, self._prior.family)
             for _ in range(num_steps):
                 trial = self._step(trial).fit
             last, _ = self._settle(trial, tol, _ROUGH_STEPS)
@@ -121,6 +132,21 @@ class Search:
             )
             best = last if gain > 0 else best
             self._history = [*history, (best.fit.bound, len(best.partners))]
+        return best
+
+    def _prune(self, best: Step) -> Step:
+        """Force the least distinct cluster into its partner, for as long as the rest then gain."""
+        while len(best.partners) > 1:
+            history, probe = self._history.copy(), self._step(best.fit)
+            blur = probe.visit.overlaps / np.maximum(probe.fit.totals[0], 1)
+            if blur.max() < _BLURRED:
+                break
+            trial = variational.absorb(probe, [int(blur.argmax())])
+            last, _ = self._settle(trial, _ROUGH * self._options.tol, _ROUGH_STEPS)
+            if last.fit.bound <= probe.fit.bound:
+                self._history = history
+                break
+            best, self._history = last, [*history, (last.fit.bound, len(last.partners))]
         return best
 
     def _settle(self, fit: Fit, tol: float, max_steps: int) -> tuple[Step, bool]:
@@ -152,38 +178,6 @@ class Search:
             fit = variational.stochastic_step(fit, self._device, batch, share, rate)
             self._minibatches += 1
         return fit
-
-    def _births(self, last: Step) -> Fit:
-        family, sums, past = last.fit.prior.family, last.fit.sums, last.fit.past
-        if 2 * sums.shape[1] + _STRAY_SEEDS > MAX_SLOTS:
-            raise ValueError(
-                f"The rows need more than {MAX_SLOTS // 2 - 2} clusters, which is the limit."
-            )
-        labels = last.visit.labels[: self._count]
-        shares = _ROWS_PER_SPLIT / np.maximum(np.bincount(labels), 1)
-        some = np.flatnonzero(self._rng.random(self._count) < shares[labels])
-        rows = seeding.fill(family, self._rows[:, some], labels[some])
-        sides = seeding.halve(self._rng, seeding.points(family, rows), labels[some])
-        halves = np.zeros((len(sums), 2 * sums.shape[1]))
-        found = seeding.sums(family, rows, self._weights[some], 2 * labels[some] + sides)
-        halves[:, : found.shape[1]] = found
-        first, second = halves[:, ::2], halves[:, 1::2]
-        splits = (first[0] > 0) & (second[0] > 0)
-        scale = sums[0] / np.where(splits, first[0] + second[0], 1)
-        born = np.hstack([(scale * second)[:, splits], self._strays(last)])
-        sums = np.hstack([np.where(splits, scale * first, sums), born])
-        return Fit(last.fit.prior, sums, np.hstack([past, 0 * born]))
-
-    def _strays(self, last: Step) -> np.ndarray:
-        """Sums for a few clusters of the rows that are fitted worst."""
-        family, rows = last.fit.prior.family, self._rows[:, : self._count]
-        fits = last.visit.log_normalisers[: self._count] + family.log_base(rows)
-        count = min(_STRAYS, self._count // 8 + 1)
-        worst = np.argpartition(fits, count - 1)[:count]
-        labels = seeding.scatter(
-            self._rng, seeding.points(family, rows[:, worst]), _STRAY_SEEDS, count
-        )
-        return seeding.sums(family, rows[:, worst], self._weights[worst], labels)
 
     def _step(self, fit: Fit, partner_rank: int = 0) -> Step:
         self._on_step()

@@ -40,14 +40,22 @@ def scatter(rng: np.random.Generator, points: np.ndarray, count: int, sample: in
 
 
 def halve(rng: np.random.Generator, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A side for each row, which cuts each cluster across a direction of wide spread."""
+    """A side for each row, which cuts each cluster where it looks most like two.
+
+    The cuts tried are across each coordinate, and across a direction of wide spread.
+    """
     offsets = points - means(points, labels)[labels]
     members = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
     directions = rng.normal(size=(len(members), points.shape[1]))
     for _ in range(_LLOYD_STEPS * min(points.shape[1] // 4, 2) + 1):
         sides = np.einsum("ij,ij->i", offsets, directions[labels]) > 0
         directions = members @ (offsets * sides[:, None])
-    return np.einsum("ij,ij->i", offsets, directions[labels]) > 0
+    views = np.column_stack([np.einsum("ij,ij->i", offsets, directions[labels]), offsets])
+    # This ratio is 2 / pi for a normal law and 1 for two points. Only a clear excess counts.
+    sizes = np.maximum(members.sum(1, keepdims=True), 1)
+    twoness = (members @ np.abs(views)) ** 2 / np.maximum(sizes * (members @ views**2), 1e-300)
+    twoness[:, :1] += 0.5 / np.sqrt(sizes)
+    return views[np.arange(len(labels)), twoness.argmax(1)[labels]] > 0
 
 
 def means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:

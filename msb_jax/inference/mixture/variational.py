@@ -13,6 +13,7 @@ from msb_jax.inference.mixture import sticks
 from msb_jax.inference.mixture.responsibilities import Rows, Visit
 
 _EMPTY = 1e-6  # of a row
+_RELEARNING_STEPS = 4
 
 
 class Prior(NamedTuple):
@@ -76,6 +77,20 @@ def stochastic_step(fit: Fit, rows: Rows, blocks: range, share: float, rate: flo
     return Fit(fit.prior, (1 - rate) * fit.sums + rate / share * new.sums, fit.past)
 
 
+def with_better_family(fit: Fit, fresh: Family) -> Fit:
+    """Relearn the family from a fresh start, and take that if it suits the clusters better.
+
+    A prior that has learned one shared, wide shape would otherwise undo any birth.
+    """
+    old, sums = fit.prior.family, fit.totals[1:]
+    if not old.learns:
+        return fit
+    for _ in range(_RELEARNING_STEPS):
+        fresh = fresh.learn(fresh.expected(sums).sum(1), sums.shape[1], None)
+    best = max(old, fresh, key=lambda f: f.log_evidence(sums).sum() + f.log_hyperprior())
+    return fit._replace(prior=fit.prior._replace(family=best))
+
+
 def merge(last: Step) -> Fit:
     """Merge those clusters with their partners that raise the bound. None merges twice."""
     fit, partners, every = last.fit, last.partners, np.arange(len(last.partners))
@@ -100,15 +115,19 @@ def merge(last: Step) -> Fit:
             absorbed.append(cluster)
     if not absorbed:
         return fit
-    # The earlier of two clusters stays, so that a stream's clusters keep their order.
-    kept, gone = np.sort([absorbed, partners[absorbed]], axis=0)
-    sums, past = fit.sums.copy(), fit.past.copy()
-    sums[:, kept] += sums[:, gone]
-    past[:, kept] += past[:, gone]
-    merged = Fit(fit.prior, sums, past, fit.entropy - last.visit.overlaps[absorbed].sum())
-    merged = merged.keep(np.delete(every, gone))
+    merged = absorb(last, absorbed)
     merged = _bounded(merged, last.evidences.sum() + evidences[absorbed].sum())
     return merged if merged.bound >= fit.bound else fit
+
+
+def absorb(last: Step, clusters: list[int]) -> Fit:
+    """Merge these clusters with their partners. The earlier of two stays, as a stream needs."""
+    kept, gone = np.sort([clusters, last.partners[clusters]], axis=0)
+    sums, past = last.fit.sums.copy(), last.fit.past.copy()
+    sums[:, kept] += sums[:, gone]
+    past[:, kept] += past[:, gone]
+    merged = Fit(last.fit.prior, sums, past, last.fit.entropy - last.visit.overlaps[clusters].sum())
+    return merged.keep(np.delete(np.arange(len(last.partners)), gone))
 
 
 def _bounded(fit: Fit, log_evidence: float) -> Fit:
