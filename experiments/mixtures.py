@@ -6,7 +6,7 @@
 
 ``speed`` and ``scale`` run each fit in a process of its own. bnpy needs an older Python, so name an
 interpreter that has it. ``tables`` compares with a column named label or species if there is one,
-and always compares held-out densities.
+and otherwise compares held-out densities; a star marks a fit that did not converge.
 """
 
 import argparse
@@ -139,21 +139,22 @@ def scale(options):
 def tables(options):
     import pandas as pd
 
-    print("| Table | Program | Rand index | Clusters | Held-out density |\n" + "|---" * 5 + "|")
+    print("| Table | Measure | MCMC | Variational | scikit-learn |\n" + "|---" * 5 + "|")
     for path in options.files:
-        table = pd.read_csv(path)
+        table, cells = pd.read_csv(path).dropna(), []
         truth = next((table.pop(name) for name in ("label", "species") if name in table), None)
-        rows = table.select_dtypes("number").to_numpy(float)
-        complete = ~np.isnan(rows).any(1)
-        rows = ((rows - np.nanmean(rows, 0)) / np.nanstd(rows, 0))[complete]
+        rows = ((table - table.mean()) / table.std()).to_numpy(float)
         held = np.random.default_rng(0).permutation(len(rows)) % 5 == 0
         for name in ("mcmc", "variational", "scikit-learn"):
-            density = held_out_density(estimator(name, 40).fit(rows[~held]), rows[held])
-            cells = ["", ""]
-            if truth is not None:
-                found = quality(truth[complete], estimator(name, 60).fit_predict(rows), density)
-                cells = [f"{found['rand']:.3f}", found["clusters"]]
-            print(f"| {path.stem} | {name} | {cells[0]} | {cells[1]} | {density:.3f} |", flush=True)
+            fit = estimator(name, 60 if truth is None else 2 * truth.nunique())
+            if truth is None:
+                cells.append(f"{held_out_density(fit.fit(rows[~held]), rows[held]):.3f}")
+            else:
+                found = quality(truth, fit.fit_predict(rows), None)
+                cells.append(f"{found['rand']:.3f} ({found['clusters']})")
+            cells[-1] += "" if fit.converged_ else " *"
+        measure = "Held-out density" if truth is None else "Rand index (clusters)"
+        print(f"| {path.stem} | {measure} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

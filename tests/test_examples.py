@@ -63,6 +63,13 @@ def test_an_experiment_prints_its_table(monkeypatch, capsys, name):
     assert "nan" not in row
 
 
+def test_the_mixture_experiment_prints_its_table():
+    command = [sys.executable, ROOT / "experiments/mixtures.py", "speed", "--quick"]
+    output = subprocess.run(command, capture_output=True, check=True, timeout=300, encoding="utf-8")
+    assert re.search(r"\| variational \|.* \| 3 \| ", output.stdout)
+    assert "Skipped: bnpy" in output.stdout
+
+
 def test_the_benchmark_prints_a_ratio():
     command = [sys.executable, ROOT / "experiments/benchmark.py", "--quick", "--only", "gem"]
     output = subprocess.run(command, capture_output=True, check=True, timeout=300, encoding="utf-8")

@@ -106,6 +106,13 @@ def test_clusters_along_one_column(count, rows, gap):
     assert adjusted_rand_score(labels, Variational().fit(data).labels_) > 0.97
 
 
+def test_every_batch_is_discounted_like_the_first():
+    with pytest.warns(UserWarning, match="Every 500 copies"):
+        fit = Variational().partial_fit(BASE[:120], sample_weight=np.full(120, 500))
+    fit.partial_fit(BASE[120:], sample_weight=np.full(80, 500))
+    np.testing.assert_allclose(fit.predict_proba([[np.nan, np.nan]]), [[0.6, 0.4, 0]], atol=0.01)
+
+
 def test_a_stream_comes_close_to_one_fit():
     data, labels = blobs(10_000, 2, 6, 10.0, seed=2)
     stream = Variational()

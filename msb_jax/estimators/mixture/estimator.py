@@ -161,6 +161,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         shifts = self._units.log_density_shift(cells)
         rows = self._training_rows(rng, cells, self._summary.prior.family)
         counts = weights.checked(sample_weight, rows.shape[1], is_whole_table=False)
+        counts = counts / self._units.copies
         prior, past = self._summary.prior, self._summary.sums
         return self._search(rng, rows, counts, prior, shifts, settings, past)
 

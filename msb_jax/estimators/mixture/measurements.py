@@ -36,14 +36,14 @@ def survey(
         if varies:
             grids[place] = Grid.of(ordered, scale[place])
 
-    discounted = ties.discount_repeats(cells, grids, weights)
+    discounted, copies = ties.discount_repeats(cells, grids, weights)
     steps, is_heavy = np.nan_to_num(resolution), np.median(weights[weights > 0]) >= 2
     unknown = [place for place in grids if np.isnan(resolution[place])]
     rounded = [place for place in unknown if is_heavy or grids[place].counts.max() > 1]
     steps[rounded] = [grids[place].step() for place in rounded]
     if all(len(grid.values) == 3 and grid.is_erratic() for grid in grids.values()):
         steps[rounded] /= 100  # these gaps are no grid's, and they are all there is to go on
-    heaped = [place for place in rounded if discounted is None and grids[place].heap_steps().any()]
+    heaped = [place for place in rounded if copies == 1 and grids[place].heap_steps().any()]
 
     implied: dict[int, np.ndarray] = {
         place: np.zeros(size + 1) for place in measured if place not in grids
@@ -63,8 +63,10 @@ def survey(
     slopes = np.reshape(list(implied.values()), (-1, size + 1))[:, [*modelled, size]]
     kinds = {"measured": measured, "heaped": heaped, "modelled": modelled, "implied": list(implied)}
     arrays = {name: np.array(places, int) for name, places in kinds.items()}
-    units = Units(centre, scale, np.maximum(steps, FLAT * scale), slopes=slopes, **arrays)
-    return units, weights if discounted is None else discounted
+    units = Units(
+        centre, scale, np.maximum(steps, FLAT * scale), slopes=slopes, copies=copies, **arrays
+    )
+    return units, discounted
 
 
 def given_steps(resolution: Any, names: list[Any]) -> np.ndarray:

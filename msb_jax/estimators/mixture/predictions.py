@@ -63,7 +63,7 @@ class Predictions:
         return low, high
 
     def impute(self, X: Any) -> Any:
-        """A copy of X with each missing cell at its predictive mean, or its likeliest category."""
+        """A copy of X with each missing cell at its predictive mean or likeliest category."""
         cells, rows = self._read(X)
         if (gaps := np.isnan(rows).any(0)).any():
             rows[:, gaps] = predictive.impute(self._summary.states, rows[:, gaps])

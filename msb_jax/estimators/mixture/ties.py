@@ -71,22 +71,22 @@ def spread_heaps(rng: np.random.Generator, cells: np.ndarray, step: float) -> No
 
 def discount_repeats(
     cells: np.ndarray, grids: dict[int, Grid], weights: np.ndarray
-) -> np.ndarray | None:
-    """New weights, if most rows recur or are heavy, and rounding is not the reason."""
+) -> tuple[np.ndarray, float]:
+    """The weights and their divisor, if most rows recur or are heavy for no reason of rounding."""
     num_values = max((len(grid.values) for grid in grids.values()), default=0)
     if num_values < _LEAST_DISTINCT or num_values > 0.75 * weights.sum():
-        return None
+        return weights, 1.0
     _, first, inverse, _ = np.unique_all(copy_of(cells))
     totals = np.bincount(inverse, weights)
     usual = np.median(totals[totals > 0])
     if usual < 2 or not _are_isolated(cells[:, first[totals > 0]], grids):
-        return None
+        return weights, 1.0
     warnings.warn(
         f"The table holds {weights.sum():,.0f} repeats of {np.sum(totals > 0):,} distinct rows. "
         f"Every {usual:g} copies count as one row, as they would otherwise split clusters.",
         stacklevel=6,
     )
-    return np.bincount(first, totals / usual, len(weights))
+    return np.bincount(first, totals / usual, len(weights)), float(usual)
 
 
 def copy_of(cells: np.ndarray) -> np.ndarray:

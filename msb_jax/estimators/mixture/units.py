@@ -19,6 +19,7 @@ class Units(NamedTuple):
     modelled: np.ndarray  # the columns, in the order in which the family takes them
     implied: np.ndarray  # the other columns
     slopes: np.ndarray  # (implied, modelled and then a constant)
+    copies: float  # that count as one row
 
     def inward(self, cells: np.ndarray) -> np.ndarray:
         """From (columns, rows) to what the family sees."""

@@ -25,6 +25,7 @@ _SEEDS = 24
 _LEAST_GAIN = 0.02  # of the bound in a step, however few the rows
 _ROUGH = 10  # times the tolerance, until the clusters are chosen
 _ROUGH_STEPS = 30
+_TRIAL_STEPS = 8
 _TRIAL_WORK = 3e7  # rows * features, over the steps that a birth gets before it can be undone
 _FEW_CLUSTERS = 15  # up to which a second try cuts each in four
 _BLURRED = 0.3  # entropy shared with a partner, for each row
@@ -113,7 +114,8 @@ class Search:
         """The last step of the best fit that births find on the present sample."""
         self._history, tol = [], _ROUGH * self._options.tol
         best, _ = self._settle(fit, tol, _ROUGH_STEPS)
-        num_steps = int(np.clip(_TRIAL_WORK / (self._count * self._num_features), 2, 10))
+        most = _TRIAL_STEPS if self._count == len(self._weights) else _TRIAL_STEPS // 2
+        num_steps = int(np.clip(_TRIAL_WORK / (self._count * self._num_features), 2, most))
         failures, patience = 0, 2 if len(self._sample_sizes()) == 1 and num_steps > 2 else 1
         while failures < patience:
             halvings = 2 if failures and len(best.partners) <= _FEW_CLUSTERS else 1
