@@ -59,6 +59,14 @@ def test_births_and_mergers_find_the_number_of_clusters(start):
     assert np.diff(fit.trace_["lower_bound"]).min() > -1e-2
 
 
+def test_two_overlapping_groups_among_many_gaussian_ones_stay_apart():
+    rng, labels = np.random.default_rng(0), np.repeat(range(7), 2000)
+    data = rng.normal(size=(14_000, 2)) * np.where(labels[:, None] == 6, [0.5, 2], 1)
+    data[:, 0] += np.array([0, 10, 20, 30, 40, 50, 51.2])[labels]
+    assert Variational().fit(data).n_clusters_ == 7
+    assert Variational().fit(data[labels >= 5]).n_clusters_ == 1
+
+
 def test_a_rare_cluster_that_the_first_sample_misses_is_born():
     data = np.vstack([blobs(60_000, 2, 3, 10.0)[0], BASE[:6] + 70])
     labels = Variational().fit(data).labels_

@@ -18,10 +18,10 @@ _NOISE = 5.0  # of the log density at a peak of one row; it falls as the root of
 # A component that far outweighs the others at its centre is no ripple on their flanks.
 _STANDS_OUT, _FEW_ROWS = 4.0, 10
 # Two components of like size that share a mode but not a centre can also be two groups that happen
-# to overlap. They are taken to be if the rest of the table needs no such pairs.
+# to overlap. They are taken to be if several other groups need no such pair.
 _MINOR, _MANY_ROWS = 0.1, 100
 _SAME_CENTRE = 0.1  # the fall in the wider one's log density
-_COMMON = 1 / 3  # of the rows
+_PLAIN_GROUPS = 4  # with no such pair; they must also hold most of the rows
 
 
 def join(state: Predictive) -> np.ndarray:
@@ -64,7 +64,8 @@ def join(state: Predictive) -> np.ndarray:
     is_rival = (sizes > _MINOR * (sizes + sizes[parents])) & (gaps[every, parents] > _SAME_CENTRE)
     is_rival &= sizes > _MANY_ROWS
     roots = _roots(parents, order)
-    if sizes[np.isin(roots, roots[is_rival])].sum() < _COMMON * sizes.sum():
+    plain = np.bincount(roots, sizes * ~np.isin(roots, roots[is_rival]))
+    if np.sum(plain > _MANY_ROWS) >= _PLAIN_GROUPS and 2 * plain.sum() > sizes.sum():
         return _roots(np.where(is_rival, every, parents), order)
     return roots
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from msb_jax._core.arrays import Values
 from msb_jax.families import Family
@@ -30,7 +30,7 @@ class Visit(NamedTuple):
     sums: Values  # (features, clusters)
     total: Values  # of the rows' log normalisers
     overlaps: Values  # the entropy that each cluster's merger with its partner would lose
-    labels: Values  # each row's likeliest cluster
+    labels: Values  # each row's likeliest cluster, with the last block's padding
     certainties: Values  # its share in that
     log_normalisers: Values
 
@@ -55,7 +55,7 @@ class Rows:
         partners: np.ndarray,
         blocks: range,
     ) -> Visit:
-        """For expected parameters and log weights. Values for rows include a block's padding."""
+        """For expected parameters and log weights. Partners of -1 skip the overlaps."""
         count = len(log_weights)
         spare = max(_LEAST_SLOTS, 1 << (count - 1).bit_length()) - count
         slots = (
@@ -105,9 +105,12 @@ def _visit(
         if completion:
             sums += jnp.pad(completion.statistics(weighted), ((1, 0), (0, 0)))
 
-        own = _entropy(shares)
-        lost = own + own[partners] - _entropy(shares + shares[partners])
-        overlaps = (lost * fraction.astype(np.float32)).sum(1).astype(float)
+        def entropy_lost() -> Array:
+            own = _entropy(shares)
+            lost = own + own[partners] - _entropy(shares + shares[partners])
+            return (lost * fraction.astype(np.float32)).sum(1).astype(float)
+
+        overlaps = lax.cond(partners[0] >= 0, entropy_lost, lambda: jnp.zeros(len(slots)))
         log_normalisers = top + jnp.log(total) / copies
         labels = jnp.where(logs == top, slots, len(slots)).min(0)
         return (sums, log_normalisers @ table.weights[index], overlaps), (

@@ -21,7 +21,7 @@ from msb_jax.inference.workers import one_blas_thread
 _FIRST_ROWS = 4096
 _FEW_ROWS = 2000
 _GROWTH = 8
-_SEEDS = 24
+_SEEDS = 16
 _LEAST_GAIN = 0.02  # of the bound in a step, however few the rows
 _ROUGH = 10  # times the tolerance, until the clusters are chosen
 _ROUGH_STEPS = 30
@@ -126,7 +126,7 @@ class Search:
             )
             trial = variational.with_better_family(trial, self._prior.family)
             for _ in range(num_steps):
-                trial = self._step(trial).fit
+                trial = self._step(trial, partner_rank=None).fit
             last, _ = self._settle(trial, tol, _ROUGH_STEPS)
             gain, grew = last.fit.bound - best.fit.bound, len(last.partners) > len(best.partners)
             failures = (
@@ -181,7 +181,7 @@ class Search:
             self._minibatches += 1
         return fit
 
-    def _step(self, fit: Fit, partner_rank: int = 0) -> Step:
+    def _step(self, fit: Fit, partner_rank: int | None = 0) -> Step:
         self._on_step()
         return variational.step(fit, self._device, self._blocks(), partner_rank)
 

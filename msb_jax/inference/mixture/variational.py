@@ -47,7 +47,7 @@ class Step(NamedTuple):
     evidences: np.ndarray  # of each cluster
 
 
-def step(fit: Fit, rows: Rows, blocks: range, partner_rank: int = 0) -> Step:
+def step(fit: Fit, rows: Rows, blocks: range, partner_rank: int | None = 0) -> Step:
     """Update the rows' shares and what is learned, given the clusters; then the clusters."""
     fit = fit.keep(fit.totals[0] > _EMPTY * min(fit.totals[0].max(), 1))
     (family, concentration, discount, learn_concentration), totals = fit.prior, fit.totals
@@ -73,7 +73,7 @@ def step(fit: Fit, rows: Rows, blocks: range, partner_rank: int = 0) -> Step:
 def stochastic_step(fit: Fit, rows: Rows, blocks: range, share: float, rate: float) -> Fit:
     """A natural-gradient step from a minibatch that holds this share of the weight."""
     fit = fit.keep(fit.totals[0] > _EMPTY * min(fit.totals[0].max(), 1))
-    new = step(fit, rows, blocks).fit
+    new = step(fit, rows, blocks, None).fit
     return Fit(fit.prior, (1 - rate) * fit.sums + rate / share * new.sums, fit.past)
 
 
@@ -137,8 +137,10 @@ def _bounded(fit: Fit, log_evidence: float) -> Fit:
     return fit._replace(bound=float(log_evidence + order + fit.entropy + hyperpriors))
 
 
-def _partners(natural: np.ndarray, totals: np.ndarray, rank: int) -> np.ndarray:
-    """For each cluster, the other one that fits its rows best, or next best."""
+def _partners(natural: np.ndarray, totals: np.ndarray, rank: int | None) -> np.ndarray:
+    """For each cluster, the other one that fits its rows best, or next best; or else -1."""
+    if rank is None:
+        return np.full(totals.shape[1], -1)
     fits = totals[1:].T @ natural
     np.fill_diagonal(fits, -np.inf)
     return np.argsort(-fits, axis=1)[:, min(rank, max(len(fits) - 2, 0))]
