@@ -6,7 +6,7 @@ from msb_jax.inference.mixture import seeding
 from msb_jax.inference.mixture.variational import Fit, Step
 
 MAX_CLUSTERS = 510
-_ROWS_PER_SPLIT = 128
+_ROWS_PER_SPLIT = 400
 _STRAYS, _STRAY_SEEDS = 48, 3
 
 

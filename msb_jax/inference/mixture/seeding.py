@@ -47,7 +47,7 @@ def halve(rng: np.random.Generator, points: np.ndarray, labels: np.ndarray) -> n
     offsets = points - means(points, labels)[labels]
     members = (labels == np.arange(labels.max() + 1)[:, None]).astype(float)
     directions = rng.normal(size=(len(members), points.shape[1]))
-    for _ in range(_LLOYD_STEPS * min(points.shape[1] // 4, 2) + 1):
+    for _ in range(2 * _LLOYD_STEPS):
         sides = np.einsum("ij,ij->i", offsets, directions[labels]) > 0
         directions = members @ (offsets * sides[:, None])
     views = np.column_stack([np.einsum("ij,ij->i", offsets, directions[labels]), offsets])
