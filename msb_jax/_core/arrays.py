@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 
 from msb_jax._core import series
+from msb_jax._core.numerics import matmul
 
 # A JAX array or a NumPy array.
 Values = Any
@@ -50,4 +51,4 @@ def product(a: Values, b: Values) -> Values:
     """The matrix product, at full precision on any device."""
     if namespace(a) is np and namespace(b) is np:
         return a @ b
-    return jnp.matmul(a, b, precision="highest")
+    return matmul(a, b)

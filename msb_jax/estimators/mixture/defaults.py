@@ -92,10 +92,6 @@ def require_supported(family: Family, rows: np.ndarray, columns: Columns, units:
         )
 
 
-def _is_measured(kind: str | Family) -> bool:
-    return kind in ("gaussian", "diagonal")
-
-
 def _resolve(chosen: list[Choice], columns: Columns, cells: np.ndarray) -> list[Choice]:
     """Decide the "auto" columns, and gather those that one named family can take together."""
     groups: list[Choice] = []
@@ -131,7 +127,7 @@ def _resolve(chosen: list[Choice], columns: Columns, cells: np.ndarray) -> list[
 def _prior(kind: str | Family, rows: np.ndarray, steps: np.ndarray, categories: list) -> Family:
     if isinstance(kind, Family):
         return kind
-    if _is_measured(kind):
+    if kind in measurements.FAMILIES:
         # Clusters start a third as wide as the data, and their centres can reach every row.
         cls, df = (
             (families.Gaussian, len(rows) + 3)

@@ -11,6 +11,7 @@ from msb_jax.estimators.mixture.columns import places_of
 from msb_jax.estimators.mixture.ties import Grid
 from msb_jax.estimators.mixture.units import FLAT, Units
 
+FAMILIES = ("gaussian", "diagonal")
 _SAMPLE = 2048
 
 
@@ -28,7 +29,7 @@ def survey(
     redundant now may not be so later.
     """
     size, counted = len(cells), cells if weights.all() else cells[:, weights > 0]
-    measured = [p for kind, places in groups if kind in ("gaussian", "diagonal") for p in places]
+    measured = [p for kind, places in groups if kind in FAMILIES for p in places]
     centre, scale, grids = np.zeros(size), np.ones(size), {}
     for place in measured:
         ordered = np.sort(counted[place][~np.isnan(counted[place])])

@@ -53,7 +53,7 @@ class Run(NamedTuple):
     @property
     def state(self) -> State:
         """Of all chains, with no latent cells or spare slots."""
-        used = max(np.flatnonzero(team.state.sums[:, 0].any(0))[-1] for team in self.teams) + 1
+        used = max(team.slots_in_use for team in self.teams)
         states = (chains.with_slots(team.state, used)._replace(filled=None) for team in self.teams)
         state = _joined(list(states), 0)
         labels = state.labels.reshape(self.num_chains, -1)[:, : len(self.order)]

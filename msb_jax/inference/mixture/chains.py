@@ -30,6 +30,11 @@ class Team(NamedTuple):
     capacities: tuple[int, ...]  # compiled so far, rising
     num_sweeps: int  # done so far
 
+    @property
+    def slots_in_use(self) -> int:
+        """Up to the last that any chain occupies."""
+        return int(np.flatnonzero(self.state.sums[:, 0].any(0))[-1]) + 1
+
 
 def start(
     seeds: np.ndarray,
@@ -82,8 +87,7 @@ def advance(team: Team, table: Table, model: Model, num_sweeps: int) -> tuple[Te
 def _within_a_round(team: Team, table: Table, model: Model, length: int) -> tuple[Team, Info]:
     # Use the smallest capacity that is compiled already and has room.
     seeds, capacities, first = team.seeds, team.capacities, team.num_sweeps
-    in_use = np.flatnonzero(team.state.sums[:, 0].any(0))[-1] + 1
-    wanted = min(in_use + _SPARE_SLOTS, capacities[-1])
+    wanted = min(team.slots_in_use + _SPARE_SLOTS, capacities[-1])
     while True:
         if wanted > MAX_SLOTS:
             raise ValueError(f"The rows need more than {MAX_SLOTS:,} clusters, which is the limit.")
