@@ -15,8 +15,9 @@ from jax import Array, lax
 
 from msb_jax._core import checks
 from msb_jax._core.checks import Numeric, Shape
-from msb_jax._core.lanes import lookup, map_lanes, per_lane
-from msb_jax._core.stream import Stream, to_uniform
+from msb_jax._core.lanes import map_lanes, per_lane
+from msb_jax._core.loops import follow, running_sum
+from msb_jax._core.stream import Stream, scrambled, to_uniform
 
 __all__ = [
     "assign_slots",
@@ -49,7 +50,7 @@ def sample(
     concentration, discount = checks.pitman_yor(concentration, discount)
     num_customers = checks.size("num_customers", num_customers)
     shape = checks.shape(sample_shape) + jnp.broadcast_shapes(concentration.shape, discount.shape)
-    return _sample(key, concentration, discount, num_customers, shape)
+    return _sample(key, concentration, discount, num_customers, shape, not checks.is_zero(discount))
 
 
 def assign_slots(key: Array, labels: Numeric, num_slots: int) -> Array:
@@ -151,9 +152,14 @@ def expected_num_tables(
     return _expected_num_tables(*checks.pitman_yor(concentration, discount), num_customers)
 
 
-@partial(jax.jit, static_argnames=("num_customers", "shape"))
+@partial(jax.jit, static_argnames=("num_customers", "shape", "discounted"))
 def _sample(
-    key: Array, concentration: Array, discount: Array, num_customers: int, shape: tuple[int, ...]
+    key: Array,
+    concentration: Array,
+    discount: Array,
+    num_customers: int,
+    shape: tuple[int, ...],
+    discounted: bool,
 ) -> Array:
     """Seat all customers at once.
 
@@ -164,37 +170,25 @@ def _sample(
     stream, valid = Stream.of(key), checks.is_pitman_yor(concentration, discount)
 
     def draw(lanes: Array) -> Array:
-        alpha, sigma = (per_lane(p, shape, lanes)[:, None] for p in (concentration, discount))
-        place = jnp.arange(len(lanes) * num_customers, dtype=jnp.int32).reshape(-1, num_customers)
-        earlier = jnp.arange(num_customers, dtype=jnp.int32)[None, :]
-        words = stream.block(lanes[0], (2, *place.shape), alpha.dtype)
+        alpha, sigma = (per_lane(p, shape, lanes)[None] for p in (concentration, discount))
+        earlier = jnp.arange(num_customers, dtype=jnp.int32)[:, None]
+        words = stream.block(lanes[0], (num_customers, len(lanes)), alpha.dtype)
         # Laid end to end: a new table, the first customer, the others (restless, then not).
-        others = (earlier - 1).astype(alpha.dtype)
-        point = to_uniform(words[0]) * (others + 1 + alpha) - alpha
-        followed = 1 + (words[1] % jnp.maximum(earlier - 1, 1).astype(words.dtype)).astype(
-            jnp.int32
+        others = jnp.maximum(earlier - 1, 0)
+        point = to_uniform(words) * (earlier.astype(alpha.dtype) + alpha) - alpha
+        opens, follows_first = (earlier == 0) | (point < sigma), (point < 1) | (earlier == 1)
+        other = lax.mulhi(
+            scrambled(words), jnp.broadcast_to(others, words.shape).astype(words.dtype)
         )
-        opens = (earlier == 0) | (point < sigma)
-        follows_first = (point < 1) | (earlier == 1)
-        target = place - earlier + jnp.where(opens, earlier, jnp.where(follows_first, 0, followed))
-        restless = opens | (~follows_first & (point < 1 + sigma * others))
+        followed = jnp.where(follows_first, 0, 1 + other.astype(jnp.int32))
+        links = followed * len(lanes) + jnp.arange(len(lanes), dtype=jnp.int32)[None]
+        if discounted:
+            restless = ~opens & ~follows_first & (point < 1 + sigma * others.astype(alpha.dtype))
+            opens = follow(jnp.where(restless, links, ~opens.astype(jnp.int32))) == ~1
+        labels = ~follow(jnp.where(opens, -running_sum(opens.astype(jnp.int32)), links))
+        return jnp.where(per_lane(valid, shape, lanes)[:, None], labels.T, -1)
 
-        opens = lookup(opens.ravel(), _roots(jnp.where(restless, target, place)))
-        openers = _roots(jnp.where(opens, place, target))
-        labels = lookup(jnp.cumsum(opens, axis=-1, dtype=jnp.int32).ravel(), openers) - 1
-        return jnp.where(per_lane(valid, shape, lanes)[:, None], labels, -1)
-
-    return map_lanes(draw, shape, width=num_customers)
-
-
-def _roots(parents: Array) -> Array:
-    """Follow flat pointers to their fixed points, doubling the stride each round."""
-
-    def jump(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        further = lookup(carry[0].ravel(), carry[0])
-        return further, jnp.any(further != carry[0])
-
-    return lax.while_loop(lambda carry: carry[1], jump, (parents, jnp.array(True)))[0]
+    return map_lanes(draw, shape, width=num_customers, min_block=8)
 
 
 @partial(jax.jit, static_argnums=2)

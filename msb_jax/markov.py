@@ -1,5 +1,6 @@
 """Paths of discrete-time Markov chains: the atoms of Markovian stick-breaking."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,11 +13,14 @@ from jax import Array, lax
 from msb_jax._core import alias, checks, elimination
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.connectivity import require_irreducible
+from msb_jax._core.fusion import on_cpu
 from msb_jax._core.lanes import map_lanes, owners, per_lane
 from msb_jax._core.numerics import safe_log
 from msb_jax._core.stream import Stream
 
 __all__ = ["check", "log_prob", "sample", "simulate"]
+
+_LOOKUPS_PER_LAUNCH = 2**17  # a GPU makes at least these in the time that it takes to start a step
 
 
 def sample(
@@ -153,24 +157,41 @@ def _sample(
     def draw(lanes: Array) -> Array:
         first_row = owners(transition.shape[:-2], shape, lanes) * num_states
         initial_row = len(rows) + owners(log_initial.shape[:-1], shape, lanes)
-        words = stream.block(lanes[0], (length, len(lanes)), transition.dtype)
+        own = stream.fork(lanes[0])
 
-        # Each state overwrites the word that drew it, so the loop body is a single kernel.
-        def advance(step: Array, path: Array) -> Array:
-            state, word = (
-                lax.dynamic_index_in_dim(path, i, keepdims=False, allow_negative_indices=False)
-                for i in (step - 1, step)
-            )
-            state = alias.draw(table, first_row + state.astype(jnp.int32), word)
-            return lax.dynamic_update_index_in_dim(
-                path, state.astype(path.dtype), step, 0, allow_negative_indices=False
-            )
+        def step(state: Array, word: Array) -> tuple[Array, Array]:
+            return (alias.draw(table, first_row + state, word),) * 2
 
-        first = alias.draw(table, initial_row, stream.fork(0).words(lanes, 0, transition.dtype))
-        path = lax.fori_loop(1, length, advance, words.at[0].set(first.astype(words.dtype)))
-        return jnp.where(per_lane(valid, shape, lanes)[:, None], path.T.astype(jnp.int32), -1)
+        def walk(state: Array, segment: Array, count: int) -> tuple[Array, Array]:
+            words = own.block(segment, (count, len(lanes)), transition.dtype)
+            return lax.scan(step, state, words)
+
+        # A path leaves from the table's row for its initial law, as if that were a state.
+        before = jnp.broadcast_to(initial_row - first_row, lanes.shape)
+        path = _by_segments(walk, before, length, num_states)
+        return jnp.where(per_lane(valid, shape, lanes)[:, None], path.T, -1)
 
     return map_lanes(draw, shape, width=length, min_block=528)
+
+
+def _by_segments(walk: Callable, before: Array, length: int, num_states: int) -> Array:
+    """Paths (length, lanes), from ``walk(states, segment, count) -> (last states, all states)``.
+
+    A few long paths would leave an accelerator idle. It first walks every segment from every state,
+    which tells where each begins, and then walks them all at once. The paths are the same.
+    """
+    count = -(-length // max(math.isqrt(length) // 2, 1))
+    segments, walk = np.arange(-(-length // count), dtype=np.int32), partial(walk, count=count)
+    if on_cpu() or len(segments) < 4 or len(before) * num_states > _LOOKUPS_PER_LAUNCH:
+        paths = lax.scan(walk, before, segments)[1]
+    else:
+        states = np.arange(num_states, dtype=np.int32)[None, :, None]
+        states = jnp.where(segments[:, None, None] == 0, before[None, None], states)
+        ends = jax.vmap(jax.vmap(walk, (0, None)))(states, segments)[0]
+        lanes = np.arange(len(before))
+        starts = lax.scan(lambda x, end: (end[x, lanes], x), 0 * before, ends)[1]
+        paths = jax.vmap(walk)(starts.at[0].set(before), segments)[1]
+    return paths.reshape(-1, len(before))[:length]
 
 
 @jax.jit

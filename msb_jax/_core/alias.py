@@ -5,21 +5,20 @@ coin between that column and its alias. Tables are built in integers, so that pr
 exact multiples of 2^-31 (2^-63 in float64) and an impossible outcome is never drawn.
 """
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from msb_jax._core.lanes import lookup
-from msb_jax._core.stream import to_uniform
-
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15
+from msb_jax._core.loops import at, each, put
+from msb_jax._core.stream import scrambled, to_uniform
 
 
 def build(probs: Array) -> Array:
     """Tables for rows of probabilities. An entry holds a coin's threshold above an alias."""
     index_bits = max((probs.shape[-1] - 1).bit_length(), 1)
     probs = jnp.pad(lax.stop_gradient(probs), ((0, 0), (0, 2**index_bits - probs.shape[-1])))
-    return jax.vmap(lambda row: _build_row(_quantise(row), index_bits))(probs)
+    return each(_build_row, _quantise(probs))
 
 
 def draw(table: Array, row: Array, words: Array) -> Array:
@@ -32,46 +31,44 @@ def draw(table: Array, row: Array, words: Array) -> Array:
 def spare_uniform(table: Array, words: Array) -> Array:
     """Uniform numbers that are independent of what `draw` makes of the same words.
 
-    Read with its column first, each outcome is a few runs of consecutive words. Multiplying by the
-    golden ratio spreads any such run evenly, to within a few of the 2^32 (or 2^64) words.
+    Read with its column first, each outcome is a few runs of consecutive words.
     """
     bits, index_bits = 8 * words.dtype.itemsize, (table.shape[-1] - 1).bit_length()
-    column_first = (words << (bits - index_bits)) | (words >> index_bits)
-    return to_uniform(column_first * words.dtype.type(_GOLDEN_RATIO >> (64 - bits)))
+    return to_uniform(scrambled((words << (bits - index_bits)) | (words >> index_bits)))
 
 
 def _quantise(probs: Array) -> Array:
-    """Integers in proportion to ``probs`` whose sum is exactly half their range."""
+    """Rows of integers in proportion to ``probs``, whose sums are exactly half their range."""
     bits = 8 * probs.dtype.itemsize
-    mass = jnp.round(probs * (2.0 ** (bits - 1) / probs.sum())).astype(f"uint{bits}")
-    total = mass.dtype.type(2 ** (bits - 1))
-    return mass.at[jnp.argmax(probs)].add(total - mass.sum(dtype=mass.dtype))
+    scales = 2.0 ** (bits - 1) / probs.sum(1, keepdims=True)
+    mass = jnp.round(probs * scales).astype(f"uint{bits}")
+    lack = mass.dtype.type(2 ** (bits - 1)) - mass.sum(1, dtype=mass.dtype, keepdims=True)
+    is_largest = np.arange(probs.shape[1])[None] == jnp.argmax(probs, 1, keepdims=True)
+    return jnp.where(is_largest, mass + lack, mass)
 
 
-def _build_row(mass: Array, index_bits: int) -> Array:
-    """Vose's pairing: each step fills one light column from the heavy one at the back."""
-    width = 2**index_bits
-    full = mass.dtype.type(2 ** (8 * mass.dtype.itemsize - 1 - index_bits))
-    columns = jnp.arange(width, dtype=jnp.int32)
-    lights_so_far = jnp.cumsum(mass < full, dtype=jnp.int32)
-    place = jnp.where(mass < full, lights_so_far - 1, width - 1 - columns + lights_so_far)
-    order = jnp.zeros_like(columns).at[place].set(columns, unique_indices=True)
+def _build_row(mass: Array) -> Array:
+    """Vose's pairing, as one sweep for the light columns and one for the donors that fill them."""
+    width = len(mass)
+    full = mass.dtype.type(2 ** (8 * mass.dtype.itemsize - 1) // width)
 
-    def fill(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
-        front, back, donor, spare = carry
-        spent = spare < full  # the donor has become light: it is filled by the next one
-        following = lookup(order, jnp.where(spent, back - 1, front))
-        following_mass = lookup(mass, following)
-        column, own = jnp.where(spent, donor, following), jnp.where(spent, spare, following_mass)
-        donor = jnp.where(spent, following, donor)
-        other = jnp.where(own < full, donor, column)  # a full column is its own alias
-        entry = (own << (index_bits + 1)) | other.astype(mass.dtype)
-        step = spent.astype(jnp.int32)
-        return (front + 1 - step, back - step, donor, spare + following_mass - full), (
-            column,
-            entry,
-        )
+    def advance(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        light, heavy, donor, spare, entries = carry
+        spent = spare < full  # the donor has become light: the next one fills it
+        seen = jnp.where(spent, heavy, light)
+        seen_mass = at(mass, seen)
+        fills = (seen_mass >= full) == spent
+        column, own = jnp.where(spent, donor, seen), jnp.where(spent, spare, seen_mass)
+        donor = jnp.where(fills & spent, seen, donor)
+        entry = (own << width.bit_length()) | donor.astype(mass.dtype)
+        spare = jnp.where(fills, spare + seen_mass - jnp.where(column < width, full, 0), spare)
+        entries = put(entries, jnp.where(fills, column, width), entry)
+        return light + ~spent, heavy + spent, donor, spare, entries
 
-    start: tuple[Array, ...] = (jnp.int32(0), jnp.int32(width - 1), order[-1], mass[order[-1]])
-    filled, entries = lax.scan(fill, start, length=width)[1]
-    return jnp.zeros_like(mass).at[filled].set(entries, unique_indices=True)
+    def unfinished(carry: tuple[Array, ...]) -> Array:
+        return jnp.where(carry[3] < full, carry[1], carry[0]) < width
+
+    # A full column is its own alias. One more column is the first donor, with nothing to give.
+    entries = jnp.arange(width + 1, dtype=mass.dtype)
+    start = (jnp.int32(0), jnp.int32(0), jnp.int32(width), jnp.zeros_like(full), entries)
+    return lax.while_loop(unfinished, advance, start)[-1][:width]

@@ -21,7 +21,7 @@ def namespace(array: Values) -> ModuleType:
 
 def log(x: Values) -> Values:
     """Of positive, finite float64 numbers."""
-    return np.log(x) if namespace(x) is np else series.log(x)
+    return np.log(x) if namespace(x) is np else series.log(x.astype(np.float64))
 
 
 def gammaln(x: Values) -> Values:

@@ -10,6 +10,10 @@ from jax import Array, lax
 T = TypeVar("T")
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def stored(compute: Callable[[], T], index: Array) -> T:
     """The result of ``compute``, written to memory once. ``index`` is any traced number >= 0.
 

@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from msb_jax._core import fusion
+
 _CPU_BLOCK_NUMBERS = 2**15
 _ACCELERATOR_FACTOR = 2**9
 _MAX_BLOCK_NUMBERS = 2**27
@@ -42,12 +44,14 @@ def map_lanes(
 
 def whole_vectors(lanes: int, most: int) -> int:
     """Round many lanes up to an odd multiple of 16: full vectors, and no cache conflicts."""
-    return min(16 * (-(-lanes // 16) | 1), most) if lanes > 64 else lanes
+    if lanes > 64:
+        return min(16 * (-(-lanes // 16) | 1), most)
+    return min(8 * -(-lanes // 8), most) if lanes > 8 else lanes
 
 
 def for_device(cpu_lanes: int) -> int:
     """How many lanes keep the default device as busy as ``cpu_lanes`` keep a CPU."""
-    return cpu_lanes if jax.default_backend() == "cpu" else cpu_lanes * _ACCELERATOR_FACTOR
+    return cpu_lanes if fusion.on_cpu() else cpu_lanes * _ACCELERATOR_FACTOR
 
 
 def _fill(draw: Callable[[Array], Any], count: int, block: int) -> Any:

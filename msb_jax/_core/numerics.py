@@ -2,8 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
+
+from msb_jax._core.loops import at, put
 
 _TILE = 32
 
@@ -13,28 +15,29 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
-def sum_before(x: Array) -> Array:
-    """The sum of the finite entries before each one, along the last axis.
+def sum_before(x: Array, axis: int = -1) -> Array:
+    """The sum of the finite entries before each one, along the last axis or the last but one.
 
-    Products with triangular tiles are several times faster than XLA's cumulative sum on a CPU,
-    and round less than a running total.
+    Tiles are several times faster than XLA's cumulative sum on a CPU, and round less than a running
+    total. Along the last axis, only a triangular product keeps the vector unit busy.
     """
-    *batch, length = x.shape
+    length, place = x.shape[axis], x.ndim + axis
+
+    def add(i: Array, sums: Array) -> Array:
+        return put(sums, i, at(sums, i - 1, place) + at(x, i - 1, place), place)
+
+    if length <= _TILE and axis == -1:
+        return matmul(x, np.tri(length, k=-1, dtype=x.dtype).T)
     if length <= _TILE:
-        return matmul(x, np.triu(np.ones((length, length), x.dtype), 1))
+        return lax.fori_loop(1, length, add, jnp.zeros_like(x))
     num_tiles = -(-length // _TILE)
     tile = -(-length // num_tiles)
-    padding = [(0, 0)] * len(batch) + [(0, num_tiles * tile - length)]
-    tiles = jnp.pad(x, padding).reshape(*batch, num_tiles, tile)
-    within = sum_before(tiles)
-    total = within + sum_before(within[..., -1] + tiles[..., -1])[..., None]
-    return total.reshape(*batch, num_tiles * tile)[..., :length]
-
-
-def one_minus_exp(x: Array) -> Array:
-    """1 - exp(x) for x <= 0, accurate near zero and half the cost of XLA's expm1."""
-    half = jnp.tanh(x / -2)
-    return 2 * half / (1 + half)
+    padded = jnp.pad(x, [(0, (i == place) * (num_tiles * tile - length)) for i in range(x.ndim)])
+    tiles = padded.reshape(*x.shape[:place], num_tiles, tile, *x.shape[place + 1 :])
+    within = sum_before(tiles, axis)
+    totals = lax.index_in_dim(within + tiles, tile - 1, axis, keepdims=False)
+    total = within + jnp.expand_dims(sum_before(totals, axis), axis)
+    return lax.slice_in_dim(total.reshape(padded.shape), 0, length, axis=place)
 
 
 def log1mexp(x: Array) -> Array:

@@ -1,7 +1,8 @@
-"""Float64 functions of positive, finite numbers, in plain arithmetic.
+"""Elementary functions on part of their domain, in plain arithmetic.
 
-On a CPU, XLA calls the C library for each float64 logarithm, and its gamma functions also prepare
-for negative arguments. These vectorise, and are accurate to about 1e-13.
+On a CPU, XLA calls the C library for each float64 logarithm, and its other functions prepare for
+arguments that never occur here. These vectorise, and take about half the time even in float32. The
+gamma functions are for positive, finite float64 numbers, and are accurate to about 1e-13.
 """
 
 import math
@@ -11,19 +12,37 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
 _SHIFT = 8  # from here on the asymptotic series are accurate
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
 
 
 def log(x: Array) -> Array:
-    bits = lax.bitcast_convert_type(x.astype(np.float64), np.int64)
-    exponent = (bits - _ROOT_HALF) & np.int64(-(2**52))
-    mantissa = lax.bitcast_convert_type(bits - exponent, np.float64)
+    """Of finite numbers; NaN or -inf unless they are positive. It has no gradient."""
+    return log_of_positive(x) + jnp.where(x > 0, 0, np.inf) * x
+
+
+def log_of_positive(x: Array) -> Array:
+    whole, places = np.dtype(f"int{8 * x.itemsize}").type, np.finfo(x.dtype).nmant
+    bits = lax.bitcast_convert_type(x, whole)
+    exponent = (bits - x.dtype.type(math.sqrt(0.5)).view(whole)) & whole(-(2**places))
+    mantissa = lax.bitcast_convert_type(bits - exponent, x.dtype)
     ratio = (mantissa - 1) / (mantissa + 1)
-    series = ratio * _polynomial([2 / (2 * k + 1) for k in range(10)], ratio * ratio)
-    power = lax.shift_right_logical(exponent, np.int64(32)).astype(np.int32) >> 20
-    return power.astype(np.float64) * math.log(2) + series + jnp.where(x > 0, 0, np.inf) * x
+    terms = [2 / (2 * k + 1) for k in range(2 + places // 6)]
+    # A CPU's vector unit converts only 32-bit integers.
+    spare = whole(8 * x.itemsize - 32)
+    power = lax.shift_right_logical(exponent, spare).astype(np.int32) >> int(places - spare)
+    return power.astype(x.dtype) * math.log(2) + ratio * _polynomial(terms, ratio * ratio)
+
+
+def one_minus_exp(x: Array) -> Array:
+    """1 - exp(x) for x <= 0, accurate near zero."""
+    limits = np.finfo(x.dtype)
+    x = jnp.where(x < -50, -50, x)
+    power = (x * (1 / math.log(2)) - 0.5).astype(np.int32)
+    rest = x - power.astype(x.dtype) * math.log(2)
+    scale = lax.bitcast_convert_type((power + 127) << 23, np.float32).astype(x.dtype)
+    terms = [1 / math.factorial(k) for k in range(1, 4 + limits.nmant // 5)]
+    return (1 - scale) - scale * rest * _polynomial(terms, rest)
 
 
 def gammaln(x: Array) -> Array:

@@ -1,5 +1,6 @@
 """Stick breaking, held as log X_j and log(1 - X_j) so that no share is ever rounded to 0 or 1."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,23 +13,25 @@ from jax.scipy.special import gammaln
 
 from msb_jax._core import checks
 from msb_jax._core.checks import Numeric, Shape
+from msb_jax._core.fusion import on_cpu, stored
 from msb_jax._core.lanes import map_lanes, per_lane
-from msb_jax._core.numerics import log1mexp, one_minus_exp, sum_before
+from msb_jax._core.numerics import log1mexp, sum_before
+from msb_jax._core.series import log_of_positive, one_minus_exp
 from msb_jax._core.stream import Stream, to_uniform
 
 
 class Breaks(NamedTuple):
-    """One break for each stick, along the last axis. The last is ignored: that stick takes all."""
+    """One break for each stick, along an axis. The last is ignored: that stick takes all."""
 
     log_rest: Array  # log(1 - X_j)
     log_share: Array | None = None  # log X_j, where 1 - X_j alone would not fix it accurately
 
 
-def weights(breaks: Breaks) -> Array:
+def weights(breaks: Breaks, axis: int = -1) -> Array:
     log_rest, log_share = breaks
     share = one_minus_exp(log_rest) if log_share is None else jnp.exp(log_share)
-    masses = jnp.exp(sum_before(log_rest)) * jnp.where(_is_last(share), 1, share)
-    return masses / masses.sum(-1, keepdims=True)  # removes rounding error only
+    masses = jnp.exp(sum_before(log_rest, axis)) * jnp.where(_is_last(share, axis), 1, share)
+    return masses / masses.sum(axis, keepdims=True)  # removes rounding error only
 
 
 def both_logs(breaks: Breaks) -> tuple[Array, Array]:
@@ -36,9 +39,9 @@ def both_logs(breaks: Breaks) -> tuple[Array, Array]:
     return log_rest, log1mexp(log_rest) if log_share is None else log_share
 
 
-def log_weights(breaks: Breaks) -> Array:
+def log_weights(breaks: Breaks, axis: int = -1) -> Array:
     log_rest, log_share = both_logs(breaks)
-    return sum_before(log_rest) + jnp.where(_is_last(log_share), 0, log_share)
+    return sum_before(log_rest, axis) + jnp.where(_is_last(log_share, axis), 0, log_share)
 
 
 def floor(dtype: Any) -> float:
@@ -46,10 +49,10 @@ def floor(dtype: Any) -> float:
     return float(np.finfo(dtype).tiny) * 2**26
 
 
-def positive_weights(breaks: Breaks) -> Array:
+def positive_weights(breaks: Breaks, axis: int = -1) -> Array:
     """Weights of at least `floor`, whose logarithms have the gradients of the true log weights."""
     least = floor(breaks.log_rest.dtype)
-    return _raise_to(least, weights(breaks), log_weights(breaks))
+    return _raise_to(least, weights(breaks, axis), log_weights(breaks, axis))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -69,7 +72,7 @@ def sample(
     num_sticks: int,
     discount: Numeric,
     sample_shape: Shape,
-    form: Callable[[Breaks], Any],
+    form: Callable[[Breaks, int], Array],
 ) -> Any:
     """Check the arguments, draw the breaks and return them in the given form."""
     concentration, discount = checks.pitman_yor(concentration, discount)
@@ -94,20 +97,36 @@ def _sample(
     num_sticks: int,
     shape: tuple[int, ...],
     discounted: bool,
-    form: Callable[[Breaks], Any],
+    form: Callable[[Breaks, int], Array],
 ) -> Any:
     stream = Stream.of(key)
     concentration = checks.nan_unless(checks.is_pitman_yor(concentration, discount), concentration)
 
     def draw(lanes: Array) -> Array:
+        axis = (
+            -2 if on_cpu() and len(lanes) >= 16 else -1
+        )  # of the sticks; a CPU vectorises the last
+
+        def turned(x: Array) -> Array:
+            return x.swapaxes(-1, axis)
+
         theta, sigma = (per_lane(p, shape, lanes) for p in (concentration, discount))
-        a, b = beta_parameters(theta, sigma, num_sticks)
-        if not discounted:
-            words = stream.block(lanes[0], (len(lanes), num_sticks), b.dtype)
-            return form(Breaks(jnp.log(to_uniform(words)) / b[:, :1]))
-        block = (lanes[0], jnp.arange(len(lanes) * num_sticks).reshape(-1, num_sticks))
-        log_odds = stream.fork(0).log_gamma(*block, a) - stream.fork(1).log_gamma(*block, b)
-        return form(Breaks(jax.nn.log_sigmoid(-log_odds), jax.nn.log_sigmoid(log_odds)))
+        a, b = beta_parameters(theta, sigma, num_sticks if discounted else 1)
+        size = (len(lanes), num_sticks)[:: 1 if axis == -1 else -1]
+        if discounted:
+            steps = jnp.arange(2 * math.prod(size), dtype=np.uint32).reshape(2, *size)
+            gammas = stream.log_gamma(
+                lanes[0], steps, turned(jnp.stack(jnp.broadcast_arrays(a, b)))
+            )
+            log_odds = stored(lambda: gammas[0] - gammas[1], lanes[0])
+            log_larger = stored(lambda: -jnp.log1p(jnp.exp(-jnp.abs(log_odds))), lanes[0])
+            breaks = Breaks(*(log_larger + jnp.minimum(x, 0) for x in (-log_odds, log_odds)))
+        else:
+            words = stream.block(lanes[0], size, b.dtype)
+            breaks = Breaks(
+                stored(lambda: log_of_positive(to_uniform(words)), lanes[0]) / turned(b)
+            )
+        return turned(form(breaks, axis))
 
     return map_lanes(draw, shape, width=num_sticks)
 
@@ -167,5 +186,5 @@ def from_weights(masses: Array) -> tuple[Array, Array, Array]:
     return jax.nn.log_sigmoid(-log_odds), jax.nn.log_sigmoid(log_odds), log_left
 
 
-def _is_last(x: Array) -> Array:
-    return lax.broadcasted_iota(jnp.int32, x.shape, x.ndim - 1) == x.shape[-1] - 1
+def _is_last(x: Array, axis: int) -> Array:
+    return lax.broadcasted_iota(jnp.int32, x.shape, x.ndim + axis) == x.shape[axis] - 1

@@ -74,7 +74,7 @@ class ChineseRestaurant(PitmanYor):
     def sample(self, key: Array, sample_shape: Shape = ()) -> Array:
         def seat(key: Array) -> Array:
             arguments = (key, self.concentration, self.num_customers)
-            return crp.sample(*arguments, discount=self.discount, sample_shape=sample_shape)
+            return crp.sample(*arguments, discount=self._static_discount, sample_shape=sample_shape)
 
         if self.num_slots is None:
             return seat(key)

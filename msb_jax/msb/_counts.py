@@ -12,7 +12,7 @@ from jax import Array, lax
 from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.lanes import add_at, map_lanes, owners, per_lane
-from msb_jax._core.numerics import one_minus_exp
+from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.msb._jump_chain import JUMPS_BEFORE_GIVING_UP, JumpChain, require_affordable
 
@@ -78,7 +78,7 @@ def _sample_counts(key: Array, chain: JumpChain, total: Array, shape: tuple[int,
 
         def advance(walk: _Walk) -> _Walk:
             row, words = rows + walk.state, stream.words(lanes, walk.jumps + 1, dtype)
-            share = jnp.where(usable, one_minus_exp(chain.log_rest(row, words)), 0)
+            share = jnp.where(usable, one_minus_exp(chain.log_rest(row, words, walk.jumps)), 0)
             step_key = jax.random.fold_in(block_key, walk.jumps)
             taken = jax.random.binomial(step_key, walk.left, share, dtype=dtype)
             placed = add_at(walk.placed, cells + walk.state, taken.astype(jnp.int32))

@@ -20,7 +20,8 @@ from msb_jax._core.lanes import (
     per_lane,
     whole_vectors,
 )
-from msb_jax._core.numerics import matmul, one_minus_exp
+from msb_jax._core.numerics import matmul
+from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.msb._jump_chain import (
     JUMPS_BEFORE_GIVING_UP,
@@ -137,7 +138,7 @@ def _walk(
         rows = _of_slot(owner, slot) * num_states
         words = stream.block(walkers.rounds, (stride, num_walkers), dtype)
         state, visited = lax.scan(lambda x, w: (chain.jump(rows + x, w), x), walkers.state, words)
-        log_rest = chain.log_rest(rows[None] + visited, words)
+        log_rest = chain.log_rest(rows[None] + visited, words, walkers.rounds)
         log_before = walkers.log_left[None] + matmul(np.tri(stride, k=-1, dtype=dtype), log_rest)
         log_after, end = log_before + log_rest, _of_slot(log_tol, slot)
         shares = jnp.where(log_after > end[None], one_minus_exp(log_rest), 1)

@@ -8,7 +8,9 @@ import numpy as np
 from jax import Array
 
 from msb_jax._core import alias, checks, rates
+from msb_jax._core.fusion import stored
 from msb_jax._core.lanes import lookup
+from msb_jax._core.series import log_of_positive
 
 MAX_JUMPS_PER_DRAW = 1e8
 MAX_JUMPS_PER_CALL = 2e11
@@ -43,14 +45,13 @@ class JumpChain(NamedTuple):
     def jump(self, row: Array, words: Array) -> Array:
         return alias.draw(self.table, row, words)
 
-    def log_rest(self, row: Array, words: Array) -> Array:
+    def log_rest(self, row: Array, words: Array, turn: Array) -> Array:
         """log(1 - X) for the share X ~ Beta(1, exit rate) that a visit takes.
 
         The words may be those that `jump` gets.
         """
-        return jnp.log(alias.spare_uniform(self.table, words)) * lookup(
-            self.mean_holding.ravel(), row
-        )
+        logs = stored(lambda: log_of_positive(alias.spare_uniform(self.table, words)), turn)
+        return stored(lambda: logs * lookup(self.mean_holding.ravel(), row), turn)
 
 
 @jax.jit

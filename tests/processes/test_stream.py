@@ -6,7 +6,8 @@ from jax.extend.random import threefry_2x32
 from scipy import special, stats
 
 from msb_jax._core import alias
-from msb_jax._core.numerics import one_minus_exp, sum_before
+from msb_jax._core.numerics import sum_before
+from msb_jax._core.series import log, one_minus_exp
 from msb_jax._core.stream import Stream, to_uniform
 from tests.exact import assert_law, assert_mean
 
@@ -80,6 +81,13 @@ def test_sum_before(length):
     x = np.random.default_rng(0).random((3, length), np.float32)
     expected = np.cumsum(x, -1, dtype=float) - x
     np.testing.assert_allclose(jax.jit(sum_before)(x), expected, rtol=2e-6)
+    np.testing.assert_allclose(jax.jit(lambda x: sum_before(x, -2))(x.T), expected.T, rtol=2e-6)
+
+
+def test_log(dtype):
+    x = np.append(np.logspace(-37, 37, 4000), 1 + np.linspace(-0.4, 0.5, 4000)).astype(dtype)
+    expected = np.log(x.astype(np.longdouble))
+    np.testing.assert_allclose(log(jnp.asarray(x)), expected, rtol=3 * np.finfo(dtype).eps)
 
 
 def test_one_minus_exp(dtype):

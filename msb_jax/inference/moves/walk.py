@@ -14,7 +14,8 @@ from jax import Array, lax
 
 from msb_jax._core import sticks
 from msb_jax._core.lanes import add_at, lookup
-from msb_jax._core.numerics import log1mexp, one_minus_exp, sum_before
+from msb_jax._core.numerics import log1mexp, sum_before
+from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.inference.moves.chain import Chain
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from msb_jax._core.lanes import add_at, lookup
-from msb_jax._core.numerics import one_minus_exp
+from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.inference.msb.particles import STEPS, choose, in_lanes, uniforms
 from msb_jax.inference.msb.prior import Edges, Table
