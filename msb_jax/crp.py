@@ -17,7 +17,8 @@ from msb_jax._core import checks
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.lanes import map_lanes, per_lane
 from msb_jax._core.loops import follow, running_sum
-from msb_jax._core.stream import Stream, scrambled, to_uniform
+from msb_jax._core.mesh import sampler
+from msb_jax._core.stream import Stream, scrambled, to_index, to_uniform
 
 __all__ = [
     "assign_slots",
@@ -48,9 +49,14 @@ def sample(
     [0, 0, 0, 0]
     """
     concentration, discount = checks.pitman_yor(concentration, discount)
-    num_customers = checks.size("num_customers", num_customers)
-    shape = checks.shape(sample_shape) + jnp.broadcast_shapes(concentration.shape, discount.shape)
-    return _sample(key, concentration, discount, num_customers, shape, not checks.is_zero(discount))
+    return _sample(
+        key,
+        concentration,
+        discount,
+        num_customers=checks.size("num_customers", num_customers),
+        sample_shape=checks.shape(sample_shape),
+        discounted=not checks.is_zero(discount),
+    )
 
 
 def assign_slots(key: Array, labels: Numeric, num_slots: int) -> Array:
@@ -152,13 +158,14 @@ def expected_num_tables(
     return _expected_num_tables(*checks.pitman_yor(concentration, discount), num_customers)
 
 
-@partial(jax.jit, static_argnames=("num_customers", "shape", "discounted"))
+@sampler
 def _sample(
     key: Array,
     concentration: Array,
     discount: Array,
+    *,
     num_customers: int,
-    shape: tuple[int, ...],
+    sample_shape: tuple[int, ...],
     discounted: bool,
 ) -> Array:
     """Seat all customers at once.
@@ -168,6 +175,7 @@ def _sample(
     that chance is folded into the concentration, which may then be negative.
     """
     stream, valid = Stream.of(key), checks.is_pitman_yor(concentration, discount)
+    shape = sample_shape + valid.shape
 
     def draw(lanes: Array) -> Array:
         alpha, sigma = (per_lane(p, shape, lanes)[None] for p in (concentration, discount))
@@ -177,10 +185,7 @@ def _sample(
         others = jnp.maximum(earlier - 1, 0)
         point = to_uniform(words) * (earlier.astype(alpha.dtype) + alpha) - alpha
         opens, follows_first = (earlier == 0) | (point < sigma), (point < 1) | (earlier == 1)
-        other = lax.mulhi(
-            scrambled(words), jnp.broadcast_to(others, words.shape).astype(words.dtype)
-        )
-        followed = jnp.where(follows_first, 0, 1 + other.astype(jnp.int32))
+        followed = jnp.where(follows_first, 0, 1 + to_index(scrambled(words), others))
         links = followed * len(lanes) + jnp.arange(len(lanes), dtype=jnp.int32)[None]
         if discounted:
             restless = ~opens & ~follows_first & (point < 1 + sigma * others.astype(alpha.dtype))

@@ -2,6 +2,7 @@
 
 from msb_jax.distributions._gem_reparam import GEMReparam
 from msb_jax.inference.crp_fit import CRPFit, fit_crp
+from msb_jax.inference.mixture.distributed import MixtureDraws, sample_mixture
 from msb_jax.inference.msb.estimates import MSBPosterior
 from msb_jax.inference.msb.posterior import msb_posterior
 from msb_jax.kernel._agreement import Agreement, diagnose
@@ -14,9 +15,11 @@ __all__ = [
     "GEMReparam",
     "GibbsNUTS",
     "MSBPosterior",
+    "MixtureDraws",
     "Seating",
     "diagnose",
     "fit_crp",
     "msb_posterior",
     "predict_seating",
+    "sample_mixture",
 ]

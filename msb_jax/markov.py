@@ -15,6 +15,7 @@ from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.connectivity import require_irreducible
 from msb_jax._core.fusion import on_cpu
 from msb_jax._core.lanes import map_lanes, owners, per_lane
+from msb_jax._core.mesh import sampler
 from msb_jax._core.numerics import safe_log
 from msb_jax._core.stream import Stream
 
@@ -44,7 +45,9 @@ def sample(
     """
     transition, initial_probs = check(transition, initial_probs)
     length = checks.size("length", length)
-    return _sample(key, transition, initial_probs, length, checks.shape(sample_shape))
+    return _sample(
+        key, transition, initial_probs, length=length, sample_shape=checks.shape(sample_shape)
+    )
 
 
 def log_prob(states: Numeric, transition: Numeric, *, initial_probs: Numeric = None) -> Array:
@@ -139,11 +142,12 @@ def _is_valid(transition: Array, log_initial: Array) -> Array:
     return checks.on_simplex(transition).all(-1) & ~jnp.isnan(log_initial).any(-1)
 
 
-@partial(jax.jit, static_argnames=("length", "sample_shape"))
+@sampler
 def _sample(
     key: Array,
     transition: Array,
     initial_probs: Array | None,
+    *,
     length: int,
     sample_shape: tuple[int, ...],
 ) -> Array:

@@ -1,17 +1,22 @@
-"""A boundary for XLA's kernel fusion."""
+"""What XLA does differently on a CPU: above all, how it fuses operations into kernels."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
 T = TypeVar("T")
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    """Whether work goes to a CPU by default. It decides layouts and block sizes, never a law."""
+    return _platform() == "cpu"
+
+
+def _platform() -> str:
+    device = jax.config.jax_default_device or jax.default_backend()
+    return device if isinstance(device, str) else device.platform
 
 
 def stored(compute: Callable[[], T], index: Array) -> T:
@@ -20,10 +25,10 @@ def stored(compute: Callable[[], T], index: Array) -> T:
     For a CPU, XLA copies chains of cheap operations into every kernel that reads them, however long
     they are, and it drops ``optimization_barrier`` first. It does not see through a conditional.
     """
-    compute = jax.jit(compute)  # traced once
-
-    def behind_a_conditional() -> T:
-        shapes = jax.eval_shape(compute)
-        return lax.cond(index >= 0, compute, lambda: jax.tree.map(jnp.zeros_like, shapes))
-
-    return lax.platform_dependent(cpu=behind_a_conditional, default=compute)
+    if not on_cpu():
+        return compute()
+    once = jax.jit(compute)  # traced once
+    shapes = once.eval_shape()
+    return lax.cond(
+        index >= 0, once, lambda: jax.tree.map(lambda x: lax.full(x.shape, 0, x.dtype), shapes)
+    )

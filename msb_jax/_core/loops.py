@@ -6,6 +6,7 @@ small, or has a few hundred numbers.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
@@ -68,3 +69,8 @@ def follow(links: Array) -> Array:
     if fusion.on_cpu():
         return lax.fori_loop(0, len(links), settle, (links, links[0]))[0]
     return lax.while_loop(lambda x: jnp.any(x >= 0), lambda x: hop(x, x), links)  # strides double
+
+
+def fold(combine: Callable[[Array, Array], Array], x: Array) -> Array:
+    """A reduction over a short first axis. Written out, it vectorises along the other axes."""
+    return reduce(combine, x)

@@ -1,6 +1,8 @@
 """Sources of float64 random numbers for code that runs both compiled and on the host."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import jax.numpy as jnp
@@ -8,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from msb_jax._core.arrays import Values
+from msb_jax._core.fusion import stored
+from msb_jax._core.gamma import log_gamma
 from msb_jax._core.stream import Stream
 
 _STEPS_PER_CALL = 2**26
@@ -25,20 +29,28 @@ class Noise(Protocol):
 
 
 class KeyedNoise:
-    """From a JAX key. A longer last axis adds numbers, and changes none of the others."""
+    """From a cipher key. A longer last axis adds numbers, and changes none of the others."""
 
-    def __init__(self, key: Array, start: Array | int = 0) -> None:
-        """``start`` is the place on that axis at which the arrays begin."""
-        self._stream, self._start, self._calls = Stream.of(key), start, 0
+    def __init__(self, stream: Stream, turn: Array, start: Array | int = 0) -> None:
+        """``turn`` is for `stored`. ``start`` is the place on that axis where the arrays begin."""
+        self._stream, self._turn, self._start, self._calls = stream, turn, start, 0
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
-        return self._stream.uniform(*self._addresses(shape), np.float64)
+        return self._once(self._stream.uniform, shape, np.float64)
+
+    def coarse_uniform(self, shape: tuple[int, ...]) -> Array:
+        """In float32, which is ample for a choice among slots."""
+        return self._once(self._stream.uniform, shape, np.float32)
 
     def normal(self, shape: tuple[int, ...]) -> Array:
-        return self._stream.normal(*self._addresses(shape), np.float64)
+        return self._once(self._stream.normal, shape, np.float32).astype(np.float64)
 
     def log_gamma(self, shapes: Values) -> Array:
-        return self._stream.log_gamma(*self._addresses(shapes.shape), jnp.asarray(shapes))
+        return log_gamma(self._stream, *self._addresses(shapes.shape), jnp.asarray(shapes))
+
+    def _once(self, draw: Callable, shape: tuple[int, ...], dtype: type) -> Array:
+        """A copy of the cipher in each kernel that reads it would be most of the compilation."""
+        return stored(partial(draw, *self._addresses(shape), dtype), self._turn)
 
     def _addresses(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
         self._calls += 1

@@ -14,7 +14,9 @@ from jax.scipy.special import gammaln
 from msb_jax._core import checks
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.fusion import on_cpu, stored
+from msb_jax._core.gamma import log_gamma
 from msb_jax._core.lanes import map_lanes, per_lane
+from msb_jax._core.mesh import sampler
 from msb_jax._core.numerics import log1mexp, sum_before
 from msb_jax._core.series import log_of_positive, one_minus_exp
 from msb_jax._core.stream import Stream, to_uniform
@@ -76,30 +78,30 @@ def sample(
 ) -> Any:
     """Check the arguments, draw the breaks and return them in the given form."""
     concentration, discount = checks.pitman_yor(concentration, discount)
-    batch_shape = jnp.broadcast_shapes(concentration.shape, discount.shape)
     return _sample(
         key,
         concentration,
         discount,
         num_sticks=checks.size("num_sticks", num_sticks),
-        shape=checks.shape(sample_shape) + batch_shape,
+        sample_shape=checks.shape(sample_shape),
         discounted=not checks.is_zero(discount),
         form=form,
     )
 
 
-@partial(jax.jit, static_argnames=("num_sticks", "shape", "discounted", "form"))
+@sampler
 def _sample(
     key: Array,
     concentration: Array,
     discount: Array,
     *,
     num_sticks: int,
-    shape: tuple[int, ...],
+    sample_shape: tuple[int, ...],
     discounted: bool,
     form: Callable[[Breaks, int], Array],
 ) -> Any:
     stream = Stream.of(key)
+    shape = sample_shape + jnp.broadcast_shapes(concentration.shape, discount.shape)
     concentration = checks.nan_unless(checks.is_pitman_yor(concentration, discount), concentration)
 
     def draw(lanes: Array) -> Array:
@@ -115,8 +117,8 @@ def _sample(
         size = (len(lanes), num_sticks)[:: 1 if axis == -1 else -1]
         if discounted:
             steps = jnp.arange(2 * math.prod(size), dtype=np.uint32).reshape(2, *size)
-            gammas = stream.log_gamma(
-                lanes[0], steps, turned(jnp.stack(jnp.broadcast_arrays(a, b)))
+            gammas = log_gamma(
+                stream, lanes[0], steps, turned(jnp.stack(jnp.broadcast_arrays(a, b)))
             )
             log_odds = stored(lambda: gammas[0] - gammas[1], lanes[0])
             log_larger = stored(lambda: -jnp.log1p(jnp.exp(-jnp.abs(log_odds))), lanes[0])

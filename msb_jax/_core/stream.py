@@ -5,7 +5,7 @@ fuse with the code that consumes them and run 2.5 to 5 times as fast.
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from msb_jax._core.fusion import stored
-from msb_jax._core.loops import by_vectors
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _KEY_PARITY = np.uint32(0x1BD11BDA)
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
-_GAMMA_FORK = np.uint32(2**32 - 1)
 _FORK_STEP = np.uint32(2**32 - 1)
 
 
@@ -55,32 +53,37 @@ class Stream(NamedTuple):
         """An independent stream for each index."""
         return Stream(*self.encrypt(index, _FORK_STEP))
 
+    def neighbour(self, number: ArrayLike) -> "Stream":
+        """An independent stream for no cipher call. Neighbours of neighbours may coincide."""
+        return Stream(self.high + jnp.uint32(number), self.low)
+
     def words(self, lane: ArrayLike, step: ArrayLike, dtype: DTypeLike) -> Array:
         """Uniform unsigned integers, as wide as the floating type ``dtype``."""
         left, right = self.encrypt(lane, step)
-        return left if np.dtype(dtype).itemsize == 4 else _joined(left, right)
+        if np.dtype(dtype).itemsize == 4:
+            return left
+        return (left.astype(jnp.uint64) << 32) | right.astype(jnp.uint64)
 
-    def pairs(self, lane: Any, step: Any, dtype: DTypeLike, turn: Array) -> tuple[Array, Array]:
-        """Two words for each address, `stored`. In float32 they take one call of the cipher.
+    def pairs(self, lane: ArrayLike, step: ArrayLike, turn: Array) -> tuple[Array, Array]:
+        """The cipher's two words, `stored`.
 
         A fused XLA kernel has one output, so they leave it as the halves of a complex number.
         """
 
         def encrypt() -> Array:
             halves = self.encrypt(lane, step)
-            if np.dtype(dtype).itemsize == 8:
-                halves = _joined(*halves), Stream(self.high, ~self.low).words(lane, step, dtype)
-            return lax.complex(*(lax.bitcast_convert_type(half, dtype) for half in halves))
+            return lax.complex(*(lax.bitcast_convert_type(half, jnp.float32) for half in halves))
 
-        both, whole = stored(encrypt, turn), f"uint{8 * np.dtype(dtype).itemsize}"
-        return lax.bitcast_convert_type(both.real, whole), lax.bitcast_convert_type(
-            both.imag, whole
-        )
+        both = stored(encrypt, turn)
+        left, right = (lax.bitcast_convert_type(x, jnp.uint32) for x in (both.real, both.imag))
+        return left, right
 
     def block(self, lane: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        """An array of words from one lane, which is traced and not negative."""
+        """An array of `words` from one lane, which is not negative, for half the cipher calls."""
         size = math.prod(shape)
-        left, right = self.pairs(lane, jnp.arange((size + 1) // 2, dtype=np.uint32), dtype, lane)
+        if np.dtype(dtype).itemsize == 8:
+            return self.words(lane, jnp.arange(size), dtype).reshape(shape)
+        left, right = self.pairs(lane, jnp.arange((size + 1) // 2), lane)
         both = jnp.where(np.array([[True], [False]]), left[None], right[None])
         return both.ravel()[:size].reshape(shape)
 
@@ -89,16 +92,7 @@ class Stream(NamedTuple):
         return to_uniform(self.words(lane, step, dtype))
 
     def normal(self, lane: ArrayLike, step: ArrayLike, dtype: DTypeLike) -> Array:
-        return _to_normal(self.words(lane, step, dtype))
-
-    def log_gamma(self, lane: ArrayLike, step: ArrayLike, shape: Array) -> Array:
-        """Logarithms of Gamma(shape) variates, finite for any shape and differentiable in it."""
-        log_boost = jnp.log(self.uniform(lane, step, shape.dtype)) / shape
-        return _log_gamma_above_one(self.fork(_GAMMA_FORK), lane, step, shape + 1) + log_boost
-
-
-def _joined(left: Array, right: Array) -> Array:
-    return (left.astype(jnp.uint64) << 32) | right.astype(jnp.uint64)
+        return to_normal(self.words(lane, step, dtype))
 
 
 def to_uniform(words: Array) -> Array:
@@ -109,6 +103,16 @@ def to_uniform(words: Array) -> Array:
     return jnp.minimum(scaled, 1 - np.finfo(dtype).epsneg)
 
 
+def to_index(words: Array, counts: Array) -> Array:
+    """Words as integers below the counts: the high half of their product."""
+    half, counts = 4 * words.dtype.itemsize, counts.astype(words.dtype)
+    mask = words.dtype.type(2**half - 1)
+    high, low = words >> half, words & mask
+    middle = high * (counts & mask) + ((low * (counts & mask)) >> half)
+    carried = low * (counts >> half) + (middle & mask)
+    return (high * (counts >> half) + (middle >> half) + (carried >> half)).astype(np.int32)
+
+
 def scrambled(words: Array) -> Array:
     """Words that stay uniform given that the old ones lie in any long run of consecutive values.
 
@@ -117,37 +121,6 @@ def scrambled(words: Array) -> Array:
     return words * words.dtype.type(_GOLDEN_RATIO >> (64 - 8 * words.dtype.itemsize))
 
 
-def _to_normal(words: Array) -> Array:
+def to_normal(words: Array) -> Array:
     size = np.sqrt(2).item() * lax.erf_inv(to_uniform(words))
     return jnp.where(words & 1, size, -size)
-
-
-@jax.custom_jvp
-def _log_gamma_above_one(stream: Stream, lane: ArrayLike, step: ArrayLike, shape: Array) -> Array:
-    """Marsaglia and Tsang's (2000) rejection method."""
-
-    def draw(lane: Array, step: Array, mode: Array) -> Array:
-        def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            number, kept = carry  # the key is a fresh fork, so its neighbours are unused too
-            own = Stream(stream.high + number.astype(np.uint32), stream.low)
-            words = own.pairs(lane, step, mode.dtype, number)
-            x = _to_normal(words[0]) * lax.rsqrt(9 * mode)
-            # The log acceptance ratio is 3 * mode * (log1p(x) less its first three Taylor terms).
-            series = x**4 * (-1 / 4 + x * (1 / 5 + x * (-1 / 6 + x / 7)))
-            direct = jnp.log(1 + x) - x * (1 - x * (1 / 2 - x / 3))
-            rest = jnp.where(jnp.abs(x) < 10 * np.finfo(x.dtype).eps ** (1 / 3), series, direct)
-            rejected = (x <= -1) | (jnp.log(to_uniform(words[1])) > 3 * mode * rest)
-            return number + 1, jnp.where((kept == -1) & ~rejected, x, kept)
-
-        pending = (jnp.int32(0), jnp.full_like(mode, -1))
-        return lax.while_loop(lambda carry: jnp.any(carry[1] == -1), attempt, pending)[1]
-
-    mode = shape - 1 / 3
-    return jnp.log(mode * (1 + by_vectors(draw, lane, step, mode)) ** 3)
-
-
-@_log_gamma_above_one.defjvp
-def _log_gamma_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    logs = _log_gamma_above_one(*primals)
-    slope = lax.random_gamma_grad(jnp.broadcast_to(primals[-1], logs.shape), jnp.exp(logs))
-    return logs, slope * jnp.exp(-logs) * tangents[-1]

@@ -1,6 +1,7 @@
 """The ``msb-jax`` command. Each subcommand is imported only when it runs, so help is instant."""
 
 import argparse
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from msb_jax import __version__
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
+    _keep_compilations()
     command = import_module(f"msb_jax.cli._{options.pop('command')}")
     try:
         with warnings.catch_warnings():
@@ -24,6 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _keep_compilations() -> None:
+    """Through JAX's own variables, so that the user's settings come first."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "msb-jax")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -16,6 +16,7 @@ from msb_jax.inference.msb import limits
 from msb_jax.inference.msb.posterior import solve
 from msb_jax.inference.msb.prior import Prior
 from msb_jax.inference.msb.rate import RatePosterior, dirichlet_log_evidence, learn_rate
+from msb_jax.inference.workers import sharing_the_mesh
 
 
 class MSBSmoother(BaseEstimator):
@@ -67,6 +68,7 @@ class MSBSmoother(BaseEstimator):
         self.tol = tol
         self.budget = budget
 
+    @sharing_the_mesh()
     def fit(self, counts: Any, y: None = None) -> Self:
         """Fit one count for each category, those never seen included."""
         counts = checks.counts("counts", np.array(counts, float))
@@ -92,7 +94,7 @@ class MSBSmoother(BaseEstimator):
         self.methods_ = self._rate.weights_by_method()
         self.converged_ = found.converged
         if found.shortfall:
-            warnings.warn(found.shortfall, ConvergenceWarning, stacklevel=2)
+            warnings.warn(found.shortfall, ConvergenceWarning, stacklevel=3)
         return self
 
     def interval(self, level: float = 0.9) -> np.ndarray:

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
 import numpy as np
+from jax import Array
 
 from msb_jax._core import checks
 from msb_jax._core.arrays import Values, namespace
@@ -98,12 +100,12 @@ class Family(ABC):
     # The rest matters only to a family that is tuned for speed, that rounds, that learns its prior,
     # or whose columns depend on each other, so that a missing cell cannot simply be left out.
 
-    def tabulate(self, most_rows: int) -> Any:
-        """Arrays that speed up `log_evidence_from` for whole numbers of rows, up to that many."""
-        return None
+    def evidence_by_chain(self, most_rows: int) -> Callable[[Array], Array]:
+        """`log_evidence` of sums (statistics, clusters, chains) of up to that many whole rows.
 
-    def log_evidence_from(self, table: Any, sums: Values) -> Values:
-        return self.log_evidence(sums)
+        Here each of the family's own arrays has a first axis of chains.
+        """
+        return partial(jax.vmap(type(self).log_evidence, (0, 2), 1), self)
 
     def unrounded(self) -> Self:
         """The family that gives new rows their density."""

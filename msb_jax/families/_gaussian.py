@@ -8,13 +8,17 @@ Inside this file, arrays end in axes of blocks and then of clusters or rows.
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, field, replace
 from typing import Any, Self
 
+import jax
 import numpy as np
+from jax import Array
 
 from msb_jax._core import checks
 from msb_jax._core.arrays import Values, digamma, gammaln, log, namespace, product, solve_upper
+from msb_jax._core.fusion import stored
 from msb_jax._core.lanes import lookup
 from msb_jax._core.noise import Noise
 from msb_jax.families import _hyperprior, _triangles, _wishart
@@ -59,15 +63,23 @@ class _Blocks(Family):
         prior, sums = self._prior(), self._split(sums)
         return _log_evidence(prior, sums, _log_constant(prior, sums[0]))
 
-    def tabulate(self, most_rows: int) -> Any:
-        prior = self._prior()
-        return prior, _log_constant(prior, np.arange(most_rows + 1.0)[None])
+    def evidence_by_chain(self, most_rows: int) -> Callable[[Array], Array]:
+        """With the gamma functions tabulated, and the chains kept on the last axis throughout."""
 
-    def log_evidence_from(self, table: Any, sums: Values) -> Values:
-        (prior, constants), sums = table, self._split(sums)
-        starts = constants.shape[1] * np.arange(len(constants), dtype=np.int32)[:, None]
-        found = lookup(constants.ravel(), starts + sums[0].astype(np.int32))
-        return _log_evidence(prior, sums, found)
+        def tabulate(family: Self) -> tuple[Any, Array]:
+            return family._prior(), _log_constant(family._prior(), np.arange(most_rows + 1.0)[None])
+
+        prior, constants = jax.vmap(tabulate, out_axes=(-1, 1))(self)
+        num_blocks, num_chains, _ = constants.shape
+        starts = np.arange(0, constants.size, most_rows + 1, np.int32).reshape(num_blocks, 1, -1)
+
+        def log_evidence(sums: Array) -> Array:
+            sums = sums.reshape(-1, num_blocks, sums.shape[1], num_chains)
+            places = starts + sums[0].astype(np.int32)
+            found = stored(lambda: lookup(constants.ravel(), places), places[0, 0, 0])
+            return _log_evidence(prior, sums, found)
+
+        return log_evidence
 
     def expected(self, sums: Values) -> Values:
         size, (df, moments) = self._size, self._posterior(sums)

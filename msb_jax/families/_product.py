@@ -1,11 +1,14 @@
 """Several families side by side, for a table with columns of different kinds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import field, replace
+from functools import reduce
 from itertools import accumulate, pairwise
+from operator import add, call
 from typing import Any, Self
 
 import numpy as np
+from jax import Array
 
 from msb_jax._core.arrays import Values, namespace
 from msb_jax._core.noise import Noise
@@ -80,12 +83,9 @@ class Product(Family):
         pairs = zip(self.parts, _cut(coordinates, self.dimensions), strict=True)
         return np.concatenate([part.nearest_rows(x) for part, x in pairs])
 
-    def tabulate(self, most_rows: int) -> Any:
-        return [part.tabulate(most_rows) for part in self.parts]
-
-    def log_evidence_from(self, table: Any, sums: Values) -> Values:
-        pairs = zip(self._by_sums(sums), table, strict=True)
-        return sum(part.log_evidence_from(own, s) for (part, s), own in pairs)
+    def evidence_by_chain(self, most_rows: int) -> Callable[[Array], Array]:
+        scores = [part.evidence_by_chain(most_rows) for part in self.parts]
+        return lambda sums: reduce(add, map(call, scores, _cut(sums, self.lengths)))
 
     def unrounded(self) -> Self:
         return replace(self, parts=tuple(part.unrounded() for part in self.parts))

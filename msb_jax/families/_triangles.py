@@ -52,9 +52,10 @@ def log_det(packed: Values) -> Values:
         return 2 * xp.log(xp.diagonal(root, axis1=-2, axis2=-1)).sum(-1).T
     entries = {(i, j): packed[places(size)[i, j]] for i in range(size) for j in range(i, size)}
     for k in range(size - 1):
+        inverse = 1 / entries[k, k]
         for i in range(k + 1, size):
             for j in range(i, size):
-                entries[i, j] = entries[i, j] - entries[k, i] / entries[k, k] * entries[k, j]
+                entries[i, j] = entries[i, j] - entries[k, i] * inverse * entries[k, j]
     return log(math.prod(entries[k, k] for k in range(size)))
 
 

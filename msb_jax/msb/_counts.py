@@ -1,7 +1,6 @@
 """Counts by the jump chain: of the m observations left, BetaBinomial(m, 1, exit rate) stay."""
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jax import Array, lax
 from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.lanes import add_at, map_lanes, owners, per_lane
+from msb_jax._core.mesh import sampler
 from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
 from msb_jax.msb._jump_chain import JUMPS_BEFORE_GIVING_UP, JumpChain, require_affordable
@@ -45,7 +45,7 @@ def sample_counts(
         duration = math.log1p(np.max(np.asarray(total_count), initial=0))
         require_affordable(generator, duration, math.prod(shape))
     chain = JumpChain.build(lax.stop_gradient(generator), duration, math.prod(shape))
-    return _sample_counts(key, chain, total_count, shape)
+    return _sample_counts(key, chain, total_count, sample_shape=checks.shape(sample_shape))
 
 
 class _Walk(NamedTuple):
@@ -63,10 +63,13 @@ def _is_total(total: Array, dtype: Any) -> Array:
     return checks.is_count(total) & (total <= _count_limit(dtype))
 
 
-@partial(jax.jit, static_argnames="shape")
-def _sample_counts(key: Array, chain: JumpChain, total: Array, shape: tuple[int, ...]) -> Array:
+@sampler
+def _sample_counts(
+    key: Array, chain: JumpChain, total: Array, *, sample_shape: tuple[int, ...]
+) -> Array:
     num_states, dtype = chain.num_states, chain.dtype
     is_total, total = _is_total(total, dtype), lax.stop_gradient(total).astype(dtype)
+    shape = sample_shape + jnp.broadcast_shapes(chain.usable.shape, total.shape)
     walk_key, binomial_key = jax.random.split(key)
     stream = Stream.of(walk_key)
 

@@ -20,6 +20,7 @@ from msb_jax._core.lanes import (
     per_lane,
     whole_vectors,
 )
+from msb_jax._core.mesh import sampler
 from msb_jax._core.numerics import matmul
 from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
@@ -74,7 +75,7 @@ def sample(
         duration = -math.log(tol)
         require_affordable(generator, duration, math.prod(shape))
     chain = JumpChain.build(_refuse_gradient(generator), duration, math.prod(shape))
-    return _sample(key, chain, first_state, duration, shape)
+    return _sample(key, chain, first_state, duration, sample_shape=checks.shape(sample_shape))
 
 
 @jax.custom_jvp
@@ -100,11 +101,17 @@ class _Walkers(NamedTuple):
     placed: Array  # (draws * d,)
 
 
-@partial(jax.jit, static_argnames="shape")
+@sampler
 def _sample(
-    key: Array, chain: JumpChain, first_state: Array | None, duration: Array, shape: tuple[int, ...]
+    key: Array,
+    chain: JumpChain,
+    first_state: Array | None,
+    duration: Array,
+    *,
+    sample_shape: tuple[int, ...],
 ) -> Draw:
     stream, num_states = Stream.of(key), chain.num_states
+    shape = sample_shape + jnp.broadcast_shapes(chain.usable.shape, np.shape(first_state))
 
     def draw(lanes: Array) -> Draw:
         owner = owners(chain.usable.shape, shape, lanes)

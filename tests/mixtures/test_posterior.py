@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from msb_jax import DPMixture, families
+from msb_jax._core.stream import Stream
 from msb_jax.families import _hyperprior
 from msb_jax.inference.mixture import chains, split_merge
 from msb_jax.inference.mixture.state import Model
@@ -91,7 +92,9 @@ def test_split_merge_alone_reaches_the_posterior(key):
     data = np.vstack([data[:4], [0.1, 0.2, np.nan]])
     team, table, model = start(data, family, "conditional", TOGETHER, **options)
     table, state = jax.device_put(table), team.state
-    step = jax.jit(jax.vmap(lambda key, state: split_merge.step(key, state, table, model)[0]))
+    step = jax.jit(
+        jax.vmap(lambda key, state: split_merge.step(Stream.of(key), state, table, model)[0])
+    )
     labels = [(state := step(keys, state)).labels for keys in jax.random.split(key, (600, 128))]
     assert_partitions(labels[100:], *enumerate_joints(data, marginal, **options))
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,9 +8,10 @@ from jax.extend.random import threefry_2x32
 from scipy import special, stats
 
 from msb_jax._core import alias
+from msb_jax._core.gamma import log_gamma
 from msb_jax._core.numerics import sum_before
 from msb_jax._core.series import log, one_minus_exp
-from msb_jax._core.stream import Stream, to_uniform
+from msb_jax._core.stream import Stream, to_index, to_uniform
 from tests.exact import assert_law, assert_mean
 
 
@@ -33,19 +36,27 @@ def test_uniforms_exclude_both_ends(dtype):
     assert 1 - 1e-7 < ends[1] < 1
 
 
+def test_indices_are_the_high_half_of_a_product(key, dtype):
+    words = Stream.of(key).words(0, jnp.arange(600), dtype).at[0].set(0)
+    words = jnp.append(words, ~words[:1])
+    for count in (1, 7, 65_537, 2**31 - 1):
+        expected = [word * count >> 8 * words.itemsize for word in words.tolist()]
+        assert to_index(words, jnp.array(count)).tolist() == expected
+
+
 def test_normal(key, dtype):
     assert_law(Stream.of(key).normal(0, jnp.arange(200_000), dtype), stats.norm())
 
 
 def test_log_gamma(key, dtype):
-    draw = jax.jit(Stream.of(key).log_gamma)
+    draw = jax.jit(partial(log_gamma, Stream.of(key)))
     for shape in [0.05, 0.7, 3.0, 400.0, 1e6]:
         assert_law(draw(0, jnp.arange(100_000), jnp.array(shape, dtype)), stats.loggamma(shape))
 
 
 @pytest.mark.parametrize("shape", [0.3, 30.0])
 def test_log_gamma_gradient(key, shape):
-    draw = jax.jit(jax.jacfwd(Stream.of(key).log_gamma, 2))
+    draw = jax.jit(jax.jacfwd(partial(log_gamma, Stream.of(key)), 2))
     assert_mean(draw(0, jnp.arange(50_000), jnp.array(shape)), special.polygamma(1, shape))
 
 

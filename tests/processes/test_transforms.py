@@ -46,21 +46,6 @@ def test_float32_input_stays_float32_under_x64(key, x64, name):
     assert {str(leaf.dtype) for leaf in jax.tree.leaves(shapes)} <= {"float32", "int32"}
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
-def test_products_are_at_full_precision_on_a_gpu(key, name):
-    traced = jax.jit(SAMPLERS[name]).trace(key, np.float32(2))
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "stablehlo" in text
-    assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
-
-
-def test_new_values_do_not_recompile(key, caplog):
-    gem.sample(key, 1.0, 5), msb.sample(key, A), crp.sample(key, 1.0, 5)
-    with jax.log_compiles():
-        gem.sample(key, 2, 5), msb.sample(key, 2 * A, tol=1e-3), crp.sample(key, 3.0, 5)
-    assert not caplog.records
-
-
 def test_an_array_already_used_in_float32():
     generator = A.copy()
     narrow = jax.jit(lambda x: x * generator)

@@ -25,6 +25,7 @@ from msb_jax.estimators.mixture.units import require_near
 from msb_jax.families import Family
 from msb_jax.inference.mixture.search import Search
 from msb_jax.inference.mixture.variational import Prior
+from msb_jax.inference.workers import sharing_the_mesh
 
 _PRIVATE_STATE = ("_columns", "_units", "_summary", "_run", "_roster")
 
@@ -126,6 +127,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         self.random_state = random_state
         self.progress_bar = progress_bar
 
+    @sharing_the_mesh()
     def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Infer the clusters of the rows of X. A weight of w stands for w copies in one cluster.
 
@@ -147,6 +149,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
                 bar.update(run.num_sweeps - bar.n)
             return self._sample(run, num_samples, bar, extend=settings.num_samples is None)
 
+    @sharing_the_mesh()
     def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, variationally whatever the ``method``, and keep only their sums.
 
@@ -165,6 +168,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         prior, past = self._summary.prior, self._summary.sums
         return self._search(rng, rows, counts, prior, shifts, settings, past)
 
+    @sharing_the_mesh()
     def resume(self, num_samples: int) -> Self:
         """Keep that many more sweeps of each chain, just as if the run had never stopped."""
         check_is_fitted(self)
@@ -269,7 +273,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         self._publish(results.of_search(found, rows, roster, **options), None, None)
         if not self.converged_:
             message = f"The bound was still rising after max_iter={self.max_iter} steps."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return self
 
     def _sample(self, run: Run, num_sweeps: int, bar: tqdm, *, extend: bool) -> Self:
@@ -293,7 +297,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
                 f"{self.trace_[worst].shape[1]} sweeps. Run more of them. The draws agree with "
                 f"labels_ on {1 - self.uncertainty_.mean():.1%} of the rows, on average.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 

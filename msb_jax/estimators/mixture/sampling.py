@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from msb_jax import diagnostics
+from msb_jax._core.fusion import on_cpu
 from msb_jax.estimators.mixture.settings import Settings
-from msb_jax.inference.mixture import chains, seeding
+from msb_jax.inference.mixture import chains, seeding, shards
 from msb_jax.inference.mixture import table as tables
 from msb_jax.inference.mixture.chains import ROUND, Team
 from msb_jax.inference.mixture.gibbs import Info
@@ -17,7 +19,7 @@ from msb_jax.inference.mixture.search import Options, Search
 from msb_jax.inference.mixture.state import Model, State
 from msb_jax.inference.mixture.table import Table
 from msb_jax.inference.mixture.variational import Prior
-from msb_jax.inference.workers import map_in_float64, one_blas_thread
+from msb_jax.inference.workers import devices, map_in_float64, num_cores, one_blas_thread
 
 MAX_RHAT = 1.05
 MAX_COLLAPSED_NUMBERS = 2**25  # rows * features, all of which collapsed Gibbs stores
@@ -61,9 +63,8 @@ class Run(NamedTuple):
 
     @property
     def trace(self) -> dict[str, np.ndarray]:
-        names = ["num_clusters", "entropy", "log_evidence"]
-        names += ["concentration"] * self.model.learn_concentration
-        return {name: getattr(self.info, name) for name in names}
+        assert self.info is not None
+        return self.info.trace(self.model)
 
     @property
     def work(self) -> float:
@@ -108,8 +109,8 @@ def start(
     priors = [(found.family, found.concentration) for _, found in starts]
     num_slots = _first_capacity(model, int(labels.max()) + 1, numbers)
     seeds = rng.integers(2**32, size=(num_chains, 2), dtype=np.uint32)
-    half = num_chains // 2 if num_chains % 2 == 0 else num_chains
-    cuts = [slice(first, first + half) for first in range(0, num_chains, half)]
+    size = num_chains // _num_teams(num_chains, collapsed)
+    cuts = [slice(first, first + size) for first in range(0, num_chains, size)]
     teams = [chains.start(seeds[c], labels[c], table, priors[c], model, num_slots) for c in cuts]
     return Run(table, order, model, teams, None, {}, ROUND)
 
@@ -135,21 +136,34 @@ def extension(run: Run) -> int:
 def advance(run: Run, num_sweeps: int, *, keep: bool) -> Iterator[Run]:
     """The run after each short stretch."""
     end = run.num_sweeps + num_sweeps
+    by_rows = len(devices()) > 1 and not run.model.collapsed
     with jax.enable_x64(True):
-        table = jax.device_put(run.table)
-    chains.prepare(run.teams[0], table, run.model)
-    most = ROUND if run.work > 5e6 else 16 * ROUND
+        table = shards.spread(run.table, devices()) if by_rows else jax.device_put(run.table)
+        if by_rows or not devices():
+            chains.prepare(run.teams[0], table, run.model)
+    most = ROUND if run.work > 5e7 else chains.ROUNDS_AT_ONCE * ROUND
     while run.num_sweeps < end:
         step = min(run.stride, most) if keep else most
         length = min(end - run.num_sweeps, step - run.num_sweeps % step)
-        arguments = ([value] * len(run.teams) for value in (table, run.model, length))
-        with one_blas_thread():
-            teams, infos = zip(*map_in_float64(chains.advance, run.teams, *arguments), strict=True)
+        task = partial(chains.advance, table=table, model=run.model, num_sweeps=length)
+        with one_blas_thread(), jax.enable_x64(True):
+            # Teams that share devices take turns, lest they wait on each other's exchanges.
+            done = map(task, run.teams) if by_rows else map_in_float64(task, run.teams)
+            teams, infos = zip(*done, strict=True)
         run = run._replace(teams=list(teams))
         if keep:
             info = _joined(list(infos), 0)
             run = _remember(run._replace(info=_joined([run.info, info], 1) if run.info else info))
         yield run
+
+
+def _num_teams(num_chains: int, collapsed: bool) -> int:
+    """Equal teams, which share one compilation: one for each device or core, as far as can be."""
+    if len(devices()) > 1:
+        most = len(devices()) if collapsed else 1
+    else:  # fewer than four collapsed chains would leave the vector unit idle
+        most = min(num_cores() if on_cpu() else 1, max(num_chains // (4 if collapsed else 1), 1))
+    return max(count for count in range(1, most + 1) if num_chains % count == 0)
 
 
 def _first_capacity(model: Model, num_clusters: int, numbers: int) -> int:

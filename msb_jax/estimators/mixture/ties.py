@@ -84,7 +84,7 @@ def discount_repeats(
     warnings.warn(
         f"The table holds {weights.sum():,.0f} repeats of {np.sum(totals > 0):,} distinct rows. "
         f"Every {usual:g} copies count as one row, as they would otherwise split clusters.",
-        stacklevel=6,
+        stacklevel=7,
     )
     return np.bincount(first, totals / usual, len(weights)), float(usual)
 

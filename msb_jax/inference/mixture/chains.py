@@ -1,23 +1,27 @@
 """The host side of the samplers: runs of sweeps, and more slots when the clusters need them."""
 
-import operator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from msb_jax._core.arrays import Values
+from msb_jax._core.loops import put
 from msb_jax.families import Family
-from msb_jax.inference.mixture import gibbs, seeding
+from msb_jax.inference.mixture import gibbs, seeding, shards
 from msb_jax.inference.mixture.gibbs import Info
+from msb_jax.inference.mixture.shards import mesh_of
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import Table, round_up, tally_labels, unblocked
-from msb_jax.inference.workers import map_in_float64
+from msb_jax.inference.mixture.table import OVERFLOW, Table, round_up, tally_labels, unblocked
 
 ROUND = 10  # sweeps from one split-merge step to the next
+ROUNDS_AT_ONCE = 16
 MAX_SLOTS = 1024
 _SPARE_SLOTS = 2
 
@@ -64,51 +68,61 @@ def start(
 
 
 def prepare(team: Team, table: Table, model: Model) -> None:
-    """Compile the two halves of a round side by side."""
-    state = with_slots(team.state, team.capacities[-1])
-    arguments = (team.seeds, state, table, 0)
-    calls = [
-        partial(_sweeps, *arguments, 0, model, np.array(False)),
-        partial(_split_merge, *arguments, model),
-    ]
-    map_in_float64(operator.call, calls)
+    """Compile the two halves of a round side by side. Call it in 64-bit mode."""
+    state, mesh = shards.place(with_slots(team.state, team.capacities[-1]), table), mesh_of(table)
+    arguments = (team.seeds, state, table, np.int32(0), np.int32(0))
+    lowered = (_run.lower(half, model, mesh, *arguments) for half in (_sweeps, _split_merge))
+    with ThreadPoolExecutor() as pool:  # the second is traced while the first compiles
+        for compilation in [pool.submit(half.compile) for half in lowered]:
+            compilation.result()
 
 
 def advance(team: Team, table: Table, model: Model, num_sweeps: int) -> tuple[Team, Info]:
     """Run at least one sweep. Info is (chain, sweep). How a run is cut up changes no draw."""
-    end, infos = team.num_sweeps + num_sweeps, []
+    end, infos = team.num_sweeps + num_sweeps, list[Info]()
+    wanted = 0
     while team.num_sweeps < end:
-        length = min(end - team.num_sweeps, ROUND - team.num_sweeps % ROUND)
-        team, info = _within_a_round(team, table, model, length)
-        infos.append(info)
-    return team, jax.tree.map(lambda *parts: np.concatenate(parts, 1), *infos)
-
-
-def _within_a_round(team: Team, table: Table, model: Model, length: int) -> tuple[Team, Info]:
-    # Use the smallest capacity that is compiled already and has room.
-    seeds, capacities, first = team.seeds, team.capacities, team.num_sweeps
-    wanted = min(team.slots_in_use + _SPARE_SLOTS, capacities[-1])
-    while True:
+        # Use the smallest capacity that is compiled already and has room.
+        capacities = team.capacities
+        wanted = max(wanted, min(team.slots_in_use + _SPARE_SLOTS, capacities[-1]))
         if wanted > MAX_SLOTS:
             raise ValueError(f"The rows need more than {MAX_SLOTS:,} clusters, which is the limit.")
         if wanted > capacities[-1]:
             capacities += (min(round_up(capacities[-1] * 3 // 2, wanted), MAX_SLOTS),)
         num_slots = min(size for size in capacities if size >= wanted)
-        state, full = with_slots(team.state, num_slots), np.array(False)
+        team = team._replace(state=with_slots(team.state, num_slots), capacities=capacities)
+        team, full = _rounds(team, table, model, end, infos)
+        wanted = full * (num_slots + 1)  # to repeat the round that ran out, with the same keys
+    return team, jax.tree.map(lambda *parts: np.concatenate(parts, 1), *infos)
+
+
+def _rounds(
+    team: Team, table: Table, model: Model, end: int, infos: list[Info]
+) -> tuple[Team, bool]:
+    """Queue several rounds on the device at once, and keep those before any that ran out of slots."""
+    state, mesh, first = shards.place(team.state, table), mesh_of(table), team.num_sweeps
+    states, reports = {first: state}, []
+    while first < end and len(reports) < ROUNDS_AT_ONCE:
+        length, full = min(end - first, ROUND - first % ROUND), False
+        span = (np.int32(first), np.int32(length))
         if first % ROUND == 0:
-            state, full = _split_merge(seeds, state, table, first, model)
-        state, full, infos = jax.device_get(
-            _sweeps(seeds, state, table, first, length, model, full)
-        )
-        info = Info(*(values[:, :length] for values in infos))
-        if not full:
+            state, full = _run(_split_merge, model, mesh, team.seeds, state, table, *span)
+        state, info = _run(_sweeps, model, mesh, team.seeds, state, table, *span)
+        first += length
+        states[first] = state
+        reports.append((length, full, info))
+
+    done = team.num_sweeps
+    for length, full, info in jax.device_get(reports):
+        info = Info(*(values[:, :length] for values in info))
+        if np.any(full) or info.full.any():
             break
-        wanted = num_slots + 1  # and repeat these sweeps, with the same keys
-    if not np.isfinite(info.log_evidence).all():
-        raise FloatingPointError(
-            "A row's density overflowed: the prior's mean or scale is far from the data's."
-        )
-    return Team(seeds, state, capacities, first + length), info
+        if not np.isfinite(info.log_evidence).all():
+            raise FloatingPointError(OVERFLOW)
+        infos.append(info)
+        done += length
+    state = shards.fetch(states[done], table, team.state.labels.shape[1])
+    return team._replace(state=state, num_sweeps=done), done < first
 
 
 def with_slots(state: State, num_slots: int) -> State:
@@ -118,32 +132,35 @@ def with_slots(state: State, num_slots: int) -> State:
     return state._replace(sums=sums)
 
 
-def _keys(seeds: Array, number: Array) -> Array:
-    keys = jax.random.wrap_key_data(seeds, impl="threefry2x32")
-    return jax.vmap(jax.random.fold_in, (0, None))(keys, number)
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _run(half: Callable, model: Model, mesh: Mesh | None, *arguments: Any) -> tuple[State, Any]:
+    """One half of a round, given the seeds, state, table, first sweep and number of sweeps."""
+
+    def on_a_device(seeds: Array, state: State, table: Table, *span: Array) -> tuple[State, Any]:
+        return half(model, seeds, state, table._replace(num_rows=table.num_rows.reshape(())), *span)
+
+    if mesh is None:
+        return on_a_device(*arguments)
+    layouts = (shards.WHOLE, shards.STATE, shards.BY_BLOCKS, shards.WHOLE, shards.WHOLE)
+    results = (shards.STATE, shards.WHOLE)
+    return jax.shard_map(
+        on_a_device, mesh=mesh, in_specs=layouts, out_specs=results, check_vma=False
+    )(*arguments)
 
 
-@partial(jax.jit, static_argnames="model")
 def _split_merge(
-    seeds: Array, state: State, table: Table, sweep: Array, model: Model
+    model: Model, seeds: Array, state: State, table: Table, first: Array, length: Array
 ) -> tuple[State, Array]:
-    state, full = gibbs.rearrange(_keys(seeds, 2 * sweep + 1), state, table, model)
-    return state, full.any()
+    return gibbs.rearrange(seeds, first, state, table, model)
 
 
-@partial(jax.jit, static_argnames="model")
 def _sweeps(
-    seeds: Array, state: State, table: Table, first: Array, length: Array, model: Model, full: Array
-) -> tuple[State, Array, Info]:
-    @jax.jit  # traced once
-    def step(sweep: Array, state: State) -> tuple[State, Info]:
-        return gibbs.step(_keys(seeds, 2 * sweep), state, table, model)
-
+    model: Model, seeds: Array, state: State, table: Table, first: Array, length: Array
+) -> tuple[State, Info]:
     def sweep(index: Array, carry: tuple[State, Info]) -> tuple[State, Info]:
-        state, info = step(first + index, carry[0])
-        return state, jax.tree.map(lambda log, new: log.at[:, index].set(new), carry[1], info)
+        state, info = gibbs.step(seeds, first + index, carry[0], table, model)
+        return state, jax.tree.map(lambda log, new: put(log, index, new, 1), carry[1], info)
 
-    shapes = jax.eval_shape(step, first, state)[1]
-    log = jax.tree.map(lambda x: jnp.zeros((len(seeds), ROUND), x.dtype), shapes)
-    state, log = lax.fori_loop(0, length, sweep, (state, log))
-    return state, full | log.full.any(), log
+    kinds = Info(np.int32, float, float, float, bool)
+    log = Info(*(jnp.zeros((len(seeds), ROUND), kind) for kind in kinds))
+    return lax.fori_loop(np.int32(0), length, sweep, (state, log))

@@ -8,71 +8,87 @@ large as the data opens about concentration * log(1 + c) new atoms, and passes b
 atom once in 1 + c sweeps. Unlike slice sampling, this stays cheap with a discount.
 """
 
-from itertools import accumulate
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from msb_jax._core.arrays import product
+from msb_jax._core.fusion import on_cpu
+from msb_jax._core.lanes import lookup
 from msb_jax._core.noise import KeyedNoise
 from msb_jax._core.numerics import sum_before
+from msb_jax._core.stream import Stream
+from msb_jax.inference.mixture import shards
 from msb_jax.inference.mixture.state import Model, State
 from msb_jax.inference.mixture.table import (
     Table,
+    choose,
     coefficients,
     features,
-    log_likelihoods,
     over_blocks,
-    relative_chances,
-    tally,
+    tally_at,
 )
 
 CROWD = 4.0
+_WIDTHS = (3 / 8, 5 / 8, 1)  # shares of the slots; a CPU visits the least that has the open atoms
 
 
-def sweep(
-    keys: Array, state: State, natural: Array, table: Table, model: Model
-) -> tuple[State, Array]:
-    """The state with new labels and latent cells, and whether the slots ran out.
+class Atoms(NamedTuple):
+    """A draw of the measure, with the open atoms first."""
 
-    It takes two keys, and a draw of every slot's natural parameters.
-    """
-    log_weights, full = _open_atoms(keys[0], state.sums[0], state.concentration, model.discount)
-    slots = np.arange(len(log_weights), dtype=np.int32)
-    slopes = coefficients(natural)
+    slots: Array
+    slopes: Array  # (atoms, features); the first feature's is the log weight
+    is_open: Array  # for each slot
+
+
+def measure(noise: KeyedNoise, state: State, natural: Array, model: Model) -> tuple[Atoms, Array]:
+    """Given a draw of every slot's natural parameters. Also tells whether the slots ran out."""
+    log_weights, is_open, full = _open_atoms(
+        noise, state.sums[0], state.concentration, model.discount
+    )
+    slots = jnp.argsort(~is_open).astype(np.int32)
+    slopes = coefficients(natural).at[:, 0].set(jnp.where(is_open, log_weights, -1e300))
+    return Atoms(slots, lookup(slopes, slots), is_open), full
+
+
+def sweep(stream: Stream, state: State, atoms: Atoms, table: Table, model: Model) -> State:
+    """The state with new labels and latent cells."""
+    num_slots, first_row = len(atoms.slots), shards.rows_before(table.num_rows)
+    widths = np.array(_WIDTHS if on_cpu() else [1]) * num_slots
+    widths, num_open = np.ceil(widths).astype(int), atoms.is_open.sum()
 
     def visit(index: Array, most: int) -> tuple[Array, tuple[Array, Array | None]]:
         rows, weights, old = table.rows[index], table.weights[index], state.labels[index]
-        noise = KeyedNoise(keys[1], index * table.block_length)
-        logs, found, completion = log_likelihoods(state.family, slopes, rows, most)
-        logs += log_weights[:, None]
-        chances = relative_chances(
-            logs, logs.max(0), jnp.maximum(weights, 1) if model.weighted else 1
-        )
-        new = _choose(chances, noise.uniform(old.shape).astype(np.float32))
-        labels = jnp.where(log_weights[old] > -jnp.inf, new, old)
+        noise = KeyedNoise(stream, index, first_row + index * table.block_length)
+        found, uniforms = features(state.family, rows), noise.coarse_uniform(old.shape)
+        completion = state.family.complete(atoms.slopes[:, 1:].T, rows, most) if most else None
+
+        def among(width: int) -> Array:
+            logs = product(atoms.slopes[:width], found)
+            logs += completion.log_mass[:width] if completion else 0
+            return choose(logs, uniforms, index, jnp.maximum(weights, 1) if model.weighted else 1)
+
+        new = lax.switch(jnp.sum(widths < num_open), [partial(among, width) for width in widths])
+        labels = jnp.where(lookup(atoms.is_open, old), lookup(atoms.slots, new), old)
         if completion:
-            rows = completion.fill(noise, labels)
+            rows = completion.fill(noise, lookup(jnp.argsort(atoms.slots), labels))
             found = features(state.family, rows)
-        shares = jnp.where(labels[:, None] == slots, weights[:, None], 0)
-        return tally(found, shares.T), (labels, rows if model.most_gaps else None)
+        sums = tally_at(found, weights, labels, num_slots)
+        return sums, (labels, rows if model.most_gaps else None)
 
     sums, (labels, filled) = over_blocks(visit, table, model.most_gaps, 0, table.num_blocks)
-    return state._replace(labels=labels, sums=sums, filled=filled), full
-
-
-def _choose(chances: Array, uniforms: Array) -> Array:
-    """For many rows, sums that are written out beat `seating.choose_slot`'s product fivefold."""
-    running = list(accumulate(chances))
-    return sum((total < uniforms * running[-1] for total in running[:-1]), jnp.int32(0))
+    return state._replace(labels=labels, sums=sums, filled=filled)
 
 
 def _open_atoms(
-    key: Array, sizes: Array, concentration: Array, discount: float
-) -> tuple[Array, Array]:
-    """Log weights, at -inf for a closed atom. The free slots take the new sticks, in order."""
-    noise, free = KeyedNoise(key), sizes == 0
+    noise: KeyedNoise, sizes: Array, concentration: Array, discount: float
+) -> tuple[Array, Array, Array]:
+    """Log weights, and which atoms are open. The free slots take the new sticks, in order."""
+    free = sizes == 0
     rest = concentration + discount * jnp.sum(~free)
     turn = sum_before(free.astype(float)) + 1
     shapes = jnp.broadcast_arrays(jnp.maximum(sizes, 1) - discount, rest + discount * turn, rest)
@@ -87,4 +103,4 @@ def _open_atoms(
     rates = CROWD * sizes.sum() * jnp.exp(jnp.where(free, log_left, own)) / total
     waits = jnp.minimum(-jnp.log(noise.uniform(sizes.shape)) / rates, 1)
     is_open = waits + jnp.where(free, sum_before(jnp.where(free, waits, 0)), 0) < 1
-    return jnp.where(is_open, log_weights, -jnp.inf), ~jnp.any(free & ~is_open)
+    return log_weights, is_open, ~jnp.any(free & ~is_open)

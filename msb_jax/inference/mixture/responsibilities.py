@@ -1,6 +1,7 @@
 """The variational step for the rows: their shares in the clusters, and the sums of those."""
 
 from functools import partial
+from itertools import cycle
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from msb_jax._core.arrays import Values
+from msb_jax._core.arrays import Values, product
+from msb_jax._core.lanes import for_device
 from msb_jax.families import Family
 from msb_jax.inference.mixture.table import (
     Table,
@@ -17,9 +19,10 @@ from msb_jax.inference.mixture.table import (
     log_likelihoods,
     over_blocks,
     relative_chances,
+    round_up,
     tally,
 )
-from msb_jax.inference.workers import map_in_float64
+from msb_jax.inference.workers import devices, map_in_float64
 
 _BLOCKS_PER_CHUNK = 10
 _LEAST_SLOTS = 16
@@ -41,11 +44,15 @@ class Rows:
     def __init__(self, table: Table, most_gaps: int) -> None:
         self.block_length, self.num_blocks = table.block_length, int(table.num_blocks)
         self._most_gaps, self._chunks = most_gaps, []
+        # An accelerator takes chunks that are as large as the table allows.
+        share = round_up(-(-self.num_blocks // max(len(devices()), 1)), _BLOCKS_PER_CHUNK)
+        self._length = min(for_device(_BLOCKS_PER_CHUNK), share)
+        homes = cycle(devices() or [None])
         with jax.enable_x64(True):
-            for first in range(0, self.num_blocks, _BLOCKS_PER_CHUNK):
-                blocks = np.arange(first, first + _BLOCKS_PER_CHUNK).clip(max=self.num_blocks - 1)
+            for first in range(0, self.num_blocks, self._length):
+                blocks = np.arange(first, first + self._length).clip(max=self.num_blocks - 1)
                 chunk = jax.tree.map(itemgetter(blocks), table._replace(num_rows=None))
-                self._chunks.append(jax.device_put(chunk))
+                self._chunks.append(jax.device_put(chunk, next(homes)))
 
     def visit(
         self,
@@ -65,14 +72,14 @@ class Rows:
         )
 
         def visit_chunk(number: int) -> Visit:
-            ends = np.subtract([blocks.start, blocks.stop], number * _BLOCKS_PER_CHUNK)
-            first, last = ends.clip(0, _BLOCKS_PER_CHUNK).tolist()
+            ends = np.subtract([blocks.start, blocks.stop], number * self._length)
+            first, last = ends.clip(0, self._length).tolist()
             found = _visit(family, *slots, self._chunks[number], first, last, self._most_gaps)
             sums, total, overlaps, *per_row = map(np.asarray, found)
             rows = (values[first:last].ravel() for values in per_row)
             return Visit(sums[:, :count], total, overlaps[:count], *rows)
 
-        numbers = range(blocks.start // _BLOCKS_PER_CHUNK, -(-blocks.stop // _BLOCKS_PER_CHUNK))
+        numbers = range(blocks.start // self._length, -(-blocks.stop // self._length))
         parts = list(zip(*map_in_float64(visit_chunk, numbers), strict=True))
         return Visit(*map(sum, parts[:3]), *map(np.concatenate, parts[3:]))
 
@@ -113,7 +120,7 @@ def _visit(
         overlaps = lax.cond(partners[0] >= 0, entropy_lost, lambda: jnp.zeros(len(slots)))
         log_normalisers = top + jnp.log(total) / copies
         labels = jnp.where(logs == top, slots, len(slots)).min(0)
-        return (sums, log_normalisers @ table.weights[index], overlaps), (
+        return (sums, product(log_normalisers, table.weights[index]), overlaps), (
             labels,
             1 / total,
             log_normalisers,

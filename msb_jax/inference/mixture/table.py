@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -10,8 +11,14 @@ import numpy as np
 from jax import Array, lax
 
 from msb_jax._core.arrays import Values, namespace, product
+from msb_jax._core.fusion import on_cpu, stored
+from msb_jax._core.lanes import add_at, for_device
+from msb_jax._core.loops import fold
 from msb_jax.families import Family
 from msb_jax.families._family import Completion
+from msb_jax.inference.mixture import shards
+
+OVERFLOW = "A row's density overflowed: the prior's mean or scale is far from the data's."
 
 _NUMBERS_PER_BLOCK = 2**16
 _HOST_NUMBERS = 2**20
@@ -89,6 +96,13 @@ def tally(features: Values, shares: Values) -> Values:
     return product(features, shares.T)
 
 
+def tally_at(features: Array, weights: Array, labels: Array, num_slots: int) -> Array:
+    """`tally` for whole rows. On a GPU, many writes to a few slots would wait on each other."""
+    if on_cpu():
+        return add_at(jnp.zeros((num_slots, len(features))), labels, (features * weights).T).T
+    return tally(features, jnp.where(labels == np.arange(num_slots)[:, None], weights, 0))
+
+
 def tally_labels(
     family: Family, rows: np.ndarray, weights: np.ndarray, labels: np.ndarray, num_clusters: int
 ) -> np.ndarray:
@@ -120,31 +134,57 @@ def relative_chances(logs: Array, top: Array, power: Array | int) -> Array:
     return jnp.exp(((logs - top) * power).astype(np.float32))
 
 
+def choose(logs: Array, uniforms: Array, turn: Array, power: Any = 1, factors: Any = 1) -> Array:
+    """Indices on the first axis, in proportion to factors * exp(logs) ** power."""
+    top = stored(lambda: fold(jnp.maximum, logs), turn)
+
+    def pick() -> Array:
+        running = list(accumulate(factors * relative_chances(logs, top, power)))
+        return sum((total < uniforms * running[-1] for total in running[:-1]), jnp.int32(0))
+
+    return stored(pick, turn)
+
+
 def over_blocks(
     visit: Callable[[Array, int], tuple[Any, Any]], table: Table, most: int, first: Any, last: Any
 ) -> tuple[Any, Any]:
     """Add up the first result of ``visit(index, most)`` over a range of blocks; stack the second.
 
-    A block with no latent cell is visited with ``most`` at 0.
+    A block with no latent cell may be visited with ``most`` at 0. An accelerator takes many blocks
+    at a time. The total covers all the devices of a sharded table.
     """
+    num_blocks = len(table.weights)
+    width = min(for_device(1), num_blocks)
+
+    def visit_group(start: Array, most: int) -> tuple[Any, Any]:
+        if width == 1:
+            return jax.tree.map(lambda x: x[None], visit(start, most))
+        return jax.vmap(partial(visit, most=most))(start + np.arange(width, dtype=np.int32))
 
     @jax.jit  # traced once
-    def results(index: Array) -> tuple[Any, Any]:
+    def results(start: Array) -> tuple[Any, Any]:
         if not most:
-            return visit(index, 0)
-        return lax.cond(table.has_gaps[index], *(partial(visit, index, m) for m in (most, 0)))
+            return visit_group(start, 0)
+        has_gaps = lax.dynamic_slice_in_dim(table.has_gaps, start, width).any()
+        return lax.cond(has_gaps, *(partial(visit_group, start, m) for m in (most, 0)))
 
-    def add(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-        summed, stacked = results(index)
-        return (
-            jax.tree.map(jnp.add, carry[0], summed),
-            jax.tree.map(lambda old, new: old.at[index].set(new), carry[1], stacked),
-        )
+    def add(turn: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        wanted = first + turn * width
+        start = jnp.minimum(wanted, num_blocks - width)  # the last group may overlap
+        blocks, (summed, stacked) = start + np.arange(width), results(start)
+
+        def plus(total: Array, parts: Array) -> Array:
+            counted = ((blocks >= wanted) & (blocks < last)).reshape(-1, *[1] * total.ndim)
+            return total + (parts[0] if width == 1 else jnp.where(counted, parts, 0).sum(0))
+
+        write = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(plus, carry[0], summed), jax.tree.map(write, carry[1], stacked)
 
     first, last = jnp.int32(first), jnp.int32(last)
     summed, stacked = jax.eval_shape(results, first)
-    start = (
-        jax.tree.map(jnp.zeros_like, summed),
-        jax.tree.map(lambda x: jnp.zeros((len(table.weights), *x.shape), x.dtype), stacked),
+    nothing = (
+        jax.tree.map(lambda x: jnp.zeros(x.shape[1:], x.dtype), summed),
+        jax.tree.map(lambda x: jnp.zeros((num_blocks, *x.shape[1:]), x.dtype), stacked),
     )
-    return lax.fori_loop(first, last, add, start)
+    summed, stacked = lax.fori_loop(jnp.int32(0), -((first - last) // width), add, nothing)
+    return shards.total(summed), stacked

@@ -11,6 +11,7 @@ import numpy as np
 from msb_jax.families import Family
 from msb_jax.inference.mixture import sticks
 from msb_jax.inference.mixture.responsibilities import Rows, Visit
+from msb_jax.inference.mixture.table import OVERFLOW
 
 _EMPTY = 1e-6  # of a row
 _RELEARNING_STEPS = 4
@@ -64,9 +65,7 @@ def step(fit: Fit, rows: Rows, blocks: range, partner_rank: int | None = 0) -> S
     fit = Fit(prior, visit.sums, fit.past, entropy)
     evidences = family.log_evidence(fit.totals[1:])
     if not np.isfinite(evidences.sum() + entropy):
-        raise FloatingPointError(
-            "A row's density overflowed: the prior's mean or scale is far from the data's."
-        )
+        raise FloatingPointError(OVERFLOW)
     return Step(_bounded(fit, evidences.sum()), visit, partners, evidences)
 
 

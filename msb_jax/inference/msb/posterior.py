@@ -16,8 +16,10 @@ from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
 from msb_jax.inference.msb.rounds import converge, least_draws
 from msb_jax.inference.msb.smc import SequentialMonteCarlo
+from msb_jax.inference.workers import sharing_the_mesh
 
 
+@sharing_the_mesh()
 def msb_posterior(
     key: jax.Array,
     generator: Numeric,
@@ -61,7 +63,7 @@ def msb_posterior(
 
     posterior = solve(rng, prior, counts, num_draws, tol, budget, method)
     if posterior.shortfall:
-        warnings.warn(posterior.shortfall, RuntimeWarning, stacklevel=2)
+        warnings.warn(posterior.shortfall, RuntimeWarning, stacklevel=3)
     return posterior
 
 

@@ -5,6 +5,7 @@ particles by their weight times their outlook. A draw of the measure follows one
 ancestry, and fills in the waits and the jumps that the particle left out.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ import jax
 import numpy as np
 from scipy.special import gammaln
 
+from msb_jax._core.fusion import on_cpu
 from msb_jax._core.lanes import for_device
 from msb_jax.inference.msb import bridges, levels, visits
 from msb_jax.inference.msb.estimates import NUM_RUNS, Estimate, log_mean, resample
 from msb_jax.inference.msb.guide import Guide, Ray, outlook
 from msb_jax.inference.msb.particles import STEPS, Particles, new_stream
 from msb_jax.inference.msb.plan import DRAWS_AT_ONCE, PARTICLES_AT_ONCE, Plan
-from msb_jax.inference.workers import map_blocks
+from msb_jax.inference.workers import devices, map_blocks
 
 _ANYWHERE = 0.25
 
@@ -94,7 +96,7 @@ def _filter(
     guides = (Guide.at(plan.prior, max(plan.total, 1)),) * 2
     for top, floor in plan.stages():
         guides = guides[1], Guide.at(plan.prior, max(floor, 1))
-        blocks = parents.reshape(-1, min(for_device(PARTICLES_AT_ONCE), num_particles))
+        blocks = parents.reshape(_num_blocks(num_particles), -1)
         move = partial(_move, plan, tables, top, floor, guides, particles)
         moved, records = zip(*map_blocks(move, rng, list(blocks)), strict=True)
         particles, ahead = jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *moved)
@@ -108,6 +110,12 @@ def _filter(
             parents = (picks + np.arange(0, num_particles, by_run.shape[1])[:, None]).ravel()
             particles = particles._replace(log_weight=-ahead)
     return _by_run(particles.log_weight) + log_scale[:, None], history
+
+
+def _num_blocks(num_particles: int) -> int:
+    """As many as suit a CPU's cache, or one for each accelerator."""
+    most = num_particles // PARTICLES_AT_ONCE
+    return most if on_cpu() else math.gcd(most, len(devices()) or 1)
 
 
 def _by_run(log_weights: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 # bayesm's rDPGibbs under the benchmark prior. Usage: Rscript bayesm.R DATA.csv SWEEPS OUT.csv
-# Writes the number of clusters at each sweep, and prints the seconds that sampling took.
+# Writes the number of clusters and their entropy at each sweep, and prints the seconds of sampling.
 arguments <- commandArgs(trailingOnly = TRUE)
 y <- as.matrix(read.csv(arguments[1], header = FALSE))
 sweeps <- as.integer(arguments[2])
@@ -15,5 +15,9 @@ settings <- list(R = sweeps, keep = 1, nprint = 0, maxuniq = 60, SCALE = FALSE, 
 invisible(capture.output(
   elapsed <- system.time(fit <- bayesm::rDPGibbs(prior, list(y = y), settings))[["elapsed"]]
 ))
-write.table(as.vector(fit$Istardraw), arguments[3], row.names = FALSE, col.names = FALSE)
+entropy <- apply(fit$nmix$zdraw, 1, function(labels) {
+  shares <- tabulate(labels) / length(labels)
+  -sum(shares[shares > 0] * log(shares[shares > 0]))
+})
+write.table(cbind(fit$Istardraw, entropy), arguments[3], row.names = FALSE, col.names = FALSE)
 cat(elapsed, "\n")

@@ -7,6 +7,7 @@ exponential, or with exp and log in place of the power, were no faster.
 
 import numba
 import numpy as np
+from peers.numba_random import advance, seeded
 
 U64, F32 = np.uint64, np.float32
 
@@ -18,9 +19,8 @@ def sample(seed, generator, count, tol=1e-6):
     rng = np.random.default_rng(seed)
     first = rng.choice(size, count, p=law / law.sum()).astype(np.uint32)
     measures = np.zeros((count, size), F32)
-    words = rng.integers(2**64, size=3, dtype=U64)
     _walk(
-        words,
+        seeded(seed + 1),
         *_tables(generator),
         (-1 / generator.diagonal()).astype(F32),
         first,
@@ -53,18 +53,11 @@ def _tables(generator):
 
 
 @numba.njit(fastmath=True, error_model="numpy")
-def _walk(words, degrees, table, mean_holding, first, tol, measures):
-    a, b, c, counter = words[0], words[1], words[2], U64(1)
+def _walk(source, degrees, table, mean_holding, first, tol, measures):
     for draw in range(len(measures)):
         state, left = first[draw], F32(1)
         while left > tol:
-            word = a + b + counter
-            a, b, c = (
-                b ^ (b >> U64(11)),
-                c + (c << U64(3)),
-                ((c << U64(24)) | (c >> U64(40))) + word,
-            )
-            counter += U64(1)
+            word, source = advance(source)
             uniform = (F32(np.int32(word >> U64(40))) + F32(0.5)) * F32(2.0**-24)
             rest = left * uniform ** mean_holding[state]
             measures[draw, state] += left - rest

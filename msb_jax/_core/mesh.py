@@ -1,0 +1,36 @@
+"""Batches of draws that the devices of a mesh share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import jax
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+
+def sampler(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile ``draw(key, *arrays, sample_shape, **sizes)``, whose keyword arguments are static.
+
+    Under ``jax.set_mesh`` the devices share the first axis of ``sample_shape``, if they divide it.
+    Each draws from a key of its own, and nothing is exchanged.
+    """
+
+    @wraps(draw)
+    def shared(key: Array, *arrays: Any, sample_shape: tuple[int, ...], **sizes: Any) -> Any:
+        mesh = jax.sharding.get_abstract_mesh()
+        if mesh.size <= 1 or mesh.manual_axes or not sample_shape or sample_shape[0] % mesh.size:
+            return draw(key, *arrays, sample_shape=sample_shape, **sizes)
+
+        def on_a_device(key: Array, arrays: Any) -> Any:
+            key = jax.random.fold_in(key, lax.axis_index(mesh.axis_names))
+            own = (sample_shape[0] // mesh.size, *sample_shape[1:])
+            return draw(key, *arrays, sample_shape=own, **sizes)
+
+        whole, parts = PartitionSpec(), PartitionSpec(mesh.axis_names)
+        return jax.shard_map(on_a_device, in_specs=whole, out_specs=parts, check_vma=False)(
+            key, arrays
+        )
+
+    return jax.jit(shared, static_argnames=inspect.getfullargspec(draw).kwonlyargs)
