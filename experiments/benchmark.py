@@ -2,8 +2,8 @@
 
     python experiments/benchmark.py [--quick] [--only laws gem markov ...]
 
-The peers come with the ``benchmark`` extra, apart from R's bayesm, CuPy and PyTorch. One that is not
-installed is skipped by name. Everything but the ``first`` job runs on one core.
+The peers come with the ``benchmark`` extra, apart from R's bayesm, CuPy and PyTorch. One that is
+not installed is skipped by name. Everything but the ``first`` job runs on one core.
 """
 
 import argparse
@@ -58,5 +58,5 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
     options = parser.parse_args()
     describe()
-    for job in options.only:
+    for job in sorted(options.only, key=list(JOBS).index):
         JOBS[job](options.quick)

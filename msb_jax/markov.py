@@ -189,8 +189,8 @@ def _by_segments(walk: Callable, before: Array, length: int, num_states: int) ->
     if on_cpu() or len(segments) < 4 or len(before) * num_states > _LOOKUPS_PER_LAUNCH:
         paths = lax.scan(walk, before, segments)[1]
     else:
-        states = np.arange(num_states, dtype=np.int32)[None, :, None]
-        states = jnp.where(segments[:, None, None] == 0, before[None, None], states)
+        every = np.arange(num_states, dtype=np.int32)[None, :, None]
+        states = jnp.where(segments[:, None, None] == 0, before[None, None], every)
         ends = jax.vmap(jax.vmap(walk, (0, None)))(states, segments)[0]
         lanes = np.arange(len(before))
         starts = lax.scan(lambda x, end: (end[x, lanes], x), 0 * before, ends)[1]

@@ -17,7 +17,7 @@ def from_betas(shape, concentration, discount):
 
 
 def from_exponentials(xp, shape, concentration):
-    """In float32 and in place: differences of what is left, which lose the digits of small shares."""
+    """In float32 and in place: differences of what is left, so small shares lose digits."""
     left = xp.random.default_rng(0).standard_exponential(shape, dtype=xp.float32)
     left[:, 0] = 0
     xp.cumsum(left, axis=1, out=left)

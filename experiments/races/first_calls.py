@@ -31,10 +31,9 @@ def time_processes(quick, cores):
         }
         settings = os.environ | {"XDG_CACHE_HOME": folder}
         settings.pop("JAX_COMPILATION_CACHE_DIR", None)
-        release = cores and partial(os.sched_setaffinity, 0, cores)
-        run = partial(
-            subprocess.run, env=settings, preexec_fn=release, capture_output=True, check=True
-        )
+        if cores:
+            os.sched_setaffinity(0, cores)  # for the children; this is the last job
+        run = partial(subprocess.run, env=settings, capture_output=True, check=True)
         header(f"Whole process, {len(cores or range(os.cpu_count()))} cores", "Seconds")
         for name, words in list(jobs.items())[: 1 if quick else None]:
             row(name, f"{seconds(partial(run, [sys.executable, *words])):.2f}")

@@ -32,7 +32,7 @@ def word_seconds():
 
 
 def race(job, ours, peers, units, unit, words=None):
-    """A peer is a call, or a call and the share of the job that it does. By default a unit is a word."""
+    """A peer is a call, or a call and the share of the job that it does."""
     peers = {
         name: x if isinstance(x, tuple) else (x, 1)
         for name, x in (peers | on_one_core(ours)).items()

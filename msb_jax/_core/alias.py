@@ -70,5 +70,5 @@ def _build_row(mass: Array) -> Array:
 
     # A full column is its own alias. One more column is the first donor, with nothing to give.
     entries = jnp.arange(width + 1, dtype=mass.dtype)
-    start = (jnp.int32(0), jnp.int32(0), jnp.int32(width), jnp.zeros_like(full), entries)
+    start: tuple[Array, ...] = (*map(jnp.int32, (0, 0, width)), jnp.zeros_like(full), entries)
     return lax.while_loop(unfinished, advance, start)[-1][:width]

@@ -15,7 +15,7 @@ def on_cpu() -> bool:
 
 
 def _platform() -> str:
-    device = jax.config.jax_default_device or jax.default_backend()
+    device = jax.default_device.value or jax.default_backend()
     return device if isinstance(device, str) else device.platform
 
 

@@ -1,4 +1,4 @@
-"""Gamma variates by Marsaglia and Tsang's (2000) rejection method, at one cipher call an attempt."""
+"""Gamma variates by Marsaglia and Tsang's (2000) method, at one cipher call an attempt."""
 
 from functools import partial
 from typing import Any

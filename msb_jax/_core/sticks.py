@@ -36,7 +36,7 @@ def weights(breaks: Breaks, axis: int = -1) -> Array:
     return masses / masses.sum(axis, keepdims=True)  # removes rounding error only
 
 
-def both_logs(breaks: Breaks) -> tuple[Array, Array]:
+def both_logs(breaks: Breaks, axis: int = -1) -> tuple[Array, Array]:
     log_rest, log_share = breaks
     return log_rest, log1mexp(log_rest) if log_share is None else log_share
 
@@ -74,7 +74,7 @@ def sample(
     num_sticks: int,
     discount: Numeric,
     sample_shape: Shape,
-    form: Callable[[Breaks, int], Array],
+    form: Callable[[Breaks, int], Any],
 ) -> Any:
     """Check the arguments, draw the breaks and return them in the given form."""
     concentration, discount = checks.pitman_yor(concentration, discount)
@@ -98,7 +98,7 @@ def _sample(
     num_sticks: int,
     sample_shape: tuple[int, ...],
     discounted: bool,
-    form: Callable[[Breaks, int], Array],
+    form: Callable[[Breaks, int], Any],
 ) -> Any:
     stream = Stream.of(key)
     shape = sample_shape + jnp.broadcast_shapes(concentration.shape, discount.shape)
@@ -128,7 +128,7 @@ def _sample(
             breaks = Breaks(
                 stored(lambda: log_of_positive(to_uniform(words)), lanes[0]) / turned(b)
             )
-        return turned(form(breaks, axis))
+        return jax.tree.map(turned, form(breaks, axis))
 
     return map_lanes(draw, shape, width=num_sticks)
 

@@ -1,6 +1,7 @@
 """The ``msb-jax`` command. Each subcommand is imported only when it runs, so help is instant."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -15,6 +16,7 @@ from msb_jax import __version__
 def main(argv: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(argv))
     _keep_compilations()
+    gc.set_threshold(100_000)  # imports and tracing make millions of objects that are not garbage
     command = import_module(f"msb_jax.cli._{options.pop('command')}")
     try:
         with warnings.catch_warnings():

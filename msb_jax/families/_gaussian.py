@@ -71,11 +71,13 @@ class _Blocks(Family):
 
         prior, constants = jax.vmap(tabulate, out_axes=(-1, 1))(self)
         num_blocks, num_chains, _ = constants.shape
-        starts = np.arange(0, constants.size, most_rows + 1, np.int32).reshape(num_blocks, 1, -1)
+        starts = np.arange(0, constants.size, most_rows + 1, dtype=np.int32).reshape(
+            num_blocks, 1, -1
+        )
 
         def log_evidence(sums: Array) -> Array:
             sums = sums.reshape(-1, num_blocks, sums.shape[1], num_chains)
-            places = starts + sums[0].astype(np.int32)
+            places = sums[0].astype(np.int32) + starts
             found = stored(lambda: lookup(constants.ravel(), places), places[0, 0, 0])
             return _log_evidence(prior, sums, found)
 

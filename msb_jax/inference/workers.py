@@ -18,7 +18,7 @@ _DEVICES: ContextVar[tuple[Any, ...]] = ContextVar("devices", default=())
 
 @contextmanager
 def sharing_the_mesh() -> Iterator[None]:
-    """Deal work out to the devices of the caller's ``jax.set_mesh``, which then has no other effect.
+    """Deal work out to the devices of the caller's ``jax.set_mesh``, which has no other effect.
 
     Without that, each piece of work would be repeated on every device.
     """
@@ -59,7 +59,7 @@ def map_in_float64(task: Callable[..., Any], *arguments: Sequence[Any]) -> list:
         with jax.enable_x64(True), jax.default_device(device):  # settings belong to a thread
             return task(*values)
 
-    homes = cycle(devices()) if devices() else repeat(jax.config.jax_default_device)
+    homes = cycle(devices()) if devices() else repeat(jax.default_device.value)
     if len(arguments[0]) == 1:
         return list(map(in_float64, homes, *arguments))
     with ThreadPoolExecutor(max(num_cores(), len(devices()))) as pool:

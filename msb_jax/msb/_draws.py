@@ -111,7 +111,9 @@ def _sample(
     sample_shape: tuple[int, ...],
 ) -> Draw:
     stream, num_states = Stream.of(key), chain.num_states
-    shape = sample_shape + jnp.broadcast_shapes(chain.usable.shape, np.shape(first_state))
+    shape = sample_shape + jnp.broadcast_shapes(
+        chain.usable.shape, getattr(first_state, "shape", ())
+    )
 
     def draw(lanes: Array) -> Draw:
         owner = owners(chain.usable.shape, shape, lanes)

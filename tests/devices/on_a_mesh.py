@@ -1,5 +1,6 @@
 """Checks that need several devices, which JAX fixes at its start. `test_mesh` runs this program."""
 
+import re
 import sys
 import warnings
 
@@ -66,6 +67,14 @@ def rows():
         one, info = chains.advance(team, table, model, 60)
         spread = shards.spread(table, jax.devices())
         four, same = chains.advance(team, spread, model, 60)
+        arguments = (team.seeds, shards.place(team.state, spread), spread, 0, 1)
+        text = (
+            chains._run.lower(chains._sweeps, model, shards.mesh_of(spread), *arguments)
+            .compile()
+            .as_text()
+        )
+    exchanged = re.findall(r"= (\w+\[[\d,]*\])\S* (?:all-|collective-|reduce-scatter)", text)
+    assert sorted(exchanged) == ["f64[8,32]", "s32[4]"]  # the sums, and each device's count of rows
     assert np.asarray(spread.num_rows).tolist() == [8, 8, 8, 1]
     np.testing.assert_array_equal(*(t.state.labels.reshape(8, -1)[:, :25] for t in (one, four)))
     np.testing.assert_allclose(four.state.sums, one.state.sums, atol=1e-6)

@@ -7,13 +7,17 @@ from functools import partial
 
 import jax
 import numpy as np
+import numpyro
 import pytest
 
-from msb_jax import crp, families, gem, generators, markov, msb
+from msb_jax import crp, families, gem, generators, infer, markov, msb
+from msb_jax.distributions import MarkovStickBreaking
 from msb_jax.inference.mixture import chains, gibbs, responsibilities
 from msb_jax.inference.mixture.state import Model
 from msb_jax.inference.mixture.table import Table, coefficients, most_gaps
+from msb_jax.inference.msb import bridges, levels, visits
 from tests.exact import A, assert_mean
+from tests.kernel.test_interface import Y, mixture
 from tests.mixtures.reference import CASES
 from tests.mixtures.test_posterior import start
 from tests.processes.test_transforms import SAMPLERS
@@ -136,3 +140,35 @@ def test_the_layouts_of_a_gpu_give_the_same_sweeps(x64, monkeypatch):
         found, same = chains.advance(*arguments, 40)
     np.testing.assert_allclose(same.log_evidence, info.log_evidence, 1e-6)
     np.testing.assert_array_equal(found.state.labels, expected.state.labels)
+
+
+@pytest.mark.slow
+def test_the_steps_of_the_particles_stay_on_the_device(key, monkeypatch):
+    calls = {}
+    for module, name in [(visits, "visit"), (levels, "observe"), (bridges, "bridge")]:
+
+        def record(*arguments, step=getattr(module, name)):  # noqa: B008
+            calls[step] = arguments
+            return step(*arguments)
+
+        monkeypatch.setattr(module, name, record)
+    infer.msb_posterior(key, generators.path(6, 3.0), [900, 0, 1400, 300, 2000, 100], tol=0.5)
+    assert len(calls) == 3
+    with jax.enable_x64(True):
+        for step, arguments in calls.items():
+            assert "stablehlo.while" in for_cuda(step, *arguments)[0]
+
+
+@pytest.mark.slow
+def test_a_step_of_the_kernel_stays_on_the_device(key, monkeypatch):
+    """But for its warnings, each of which calls the host once in a run, if at all."""
+    monkeypatch.setattr("msb_jax.kernel._sweeps.report", lambda state: state)
+
+    def model():
+        mixture(5, Y)
+        measure = numpyro.sample("nu", MarkovStickBreaking(A))
+        numpyro.sample("counts", numpyro.distributions.Multinomial(6, measure), obs=np.arange(1, 4))
+
+    kernel = infer.GibbsNUTS(model)
+    state = kernel.init(key, 10, None, (), {})
+    assert "stablehlo.while" in for_cuda(lambda state: kernel.sample(state, (), {}), state)[0]

@@ -99,11 +99,11 @@ def advance(team: Team, table: Table, model: Model, num_sweeps: int) -> tuple[Te
 def _rounds(
     team: Team, table: Table, model: Model, end: int, infos: list[Info]
 ) -> tuple[Team, bool]:
-    """Queue several rounds on the device at once, and keep those before any that ran out of slots."""
+    """Queue several rounds at once. Keep those before any that ran out of slots; say if one did."""
     state, mesh, first = shards.place(team.state, table), mesh_of(table), team.num_sweeps
-    states, reports = {first: state}, []
+    states, reports = {first: state}, list[tuple[int, Any, Info]]()
     while first < end and len(reports) < ROUNDS_AT_ONCE:
-        length, full = min(end - first, ROUND - first % ROUND), False
+        length, full = min(end - first, ROUND - first % ROUND), np.False_
         span = (np.int32(first), np.int32(length))
         if first % ROUND == 0:
             state, full = _run(_split_merge, model, mesh, team.seeds, state, table, *span)

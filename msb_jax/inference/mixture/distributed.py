@@ -50,8 +50,8 @@ def sample_mixture(
 ) -> MixtureDraws:
     """Run the conditional sampler on rows that are spread over the devices of a mesh.
 
-    Under ``jax.distributed`` every process makes this call, with its own rows and otherwise the same
-    arguments, and the mesh holds all the devices. In one process, `DPMixture` does more.
+    Under ``jax.distributed`` every process makes this call, with its own rows and otherwise the
+    same arguments, and the mesh holds all the devices. In one process, `DPMixture` does more.
 
     Args:
         X: (rows, columns) of numbers, with NaN for a missing cell. Processes may differ in rows.

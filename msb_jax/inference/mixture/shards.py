@@ -20,7 +20,7 @@ from msb_jax.inference.mixture.state import State
 _AXIS = "blocks"
 BY_BLOCKS, WHOLE = PartitionSpec(_AXIS), PartitionSpec()
 _OF_CHAINS = PartitionSpec(None, _AXIS)
-STATE = State(_OF_CHAINS, WHOLE, WHOLE, WHOLE, _OF_CHAINS)  # type: ignore[arg-type]
+STATE: Any = State(_OF_CHAINS, WHOLE, WHOLE, WHOLE, _OF_CHAINS)  # type: ignore[arg-type]
 
 
 def total(values: Any) -> Any:

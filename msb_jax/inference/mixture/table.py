@@ -159,7 +159,7 @@ def over_blocks(
     def visit_group(start: Array, most: int) -> tuple[Any, Any]:
         if width == 1:
             return jax.tree.map(lambda x: x[None], visit(start, most))
-        return jax.vmap(partial(visit, most=most))(start + np.arange(width, dtype=np.int32))
+        return jax.vmap(lambda index: visit(index, most))(start + np.arange(width, dtype=np.int32))
 
     @jax.jit  # traced once
     def results(start: Array) -> tuple[Any, Any]:
