@@ -15,7 +15,7 @@ from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.connectivity import require_irreducible
 from msb_jax._core.fusion import on_cpu
 from msb_jax._core.lanes import map_lanes, owners, per_lane
-from msb_jax._core.mesh import sampler
+from msb_jax._core.mesh import sampler, whole
 from msb_jax._core.numerics import safe_log
 from msb_jax._core.stream import Stream
 
@@ -208,5 +208,5 @@ def _log_prob(states: Array, transition: Array, initial_probs: Array | None) -> 
         return jnp.where(possible, total, -jnp.inf)
 
     log_initial = log_first_state(transition, initial_probs)
-    total = one_path(states, transition, log_initial)
+    total = one_path(whole(states), transition, log_initial)
     return checks.nan_unless(_is_valid(transition, log_initial), total)

@@ -18,11 +18,11 @@ from msb_jax import DPMixture, diagnostics
 WARMUP = 300
 # Our chains and the sweeps of each; the sweeps of the one chain in Numba, and in bayesm.
 LENGTHS = {
-    "galaxies": (32, 6000, 500_000, 100_000),
-    "Old Faithful": (32, 2500, 200_000, 40_000),
-    "1,000 × 1": (8, 10_000, 50_000, 12_000),
-    "1,000 × 2": (8, 10_000, 50_000, 12_000),
-    "10,000 × 2": (2, 20_000, 20_000, 1200),
+    "galaxies": (32, 4000, 300_000, 50_000),
+    "Old Faithful": (32, 1500, 120_000, 25_000),
+    "1,000 × 1": (8, 8000, 40_000, 12_000),
+    "1,000 × 2": (8, 6000, 30_000, 8000),
+    "10,000 × 2": (2, 12_000, 15_000, 1200),
 }
 
 
@@ -34,7 +34,8 @@ def has_bayesm():
     return found
 
 
-def run_bayesm(data, sweeps):
+def run_bayesm(data, labels, sweeps):
+    """It cannot be given labels to start from."""
     with tempfile.TemporaryDirectory() as folder:
         rows, trace = Path(folder, "rows.csv"), Path(folder, "trace.csv")
         np.savetxt(rows, data, delimiter=",")
@@ -49,10 +50,10 @@ def run_bayesm(data, sweeps):
         return np.loadtxt(trace).T, elapsed
 
 
-def run_numba(data, sweeps):
+def run_numba(data, labels, sweeps):
     from peers import numba_gibbs
 
-    run, traces = partial(numba_gibbs.run, 0, data, np.arange(len(data)) % 5), []
+    run, traces = partial(numba_gibbs.run, 0, data, labels), []
     run(1)
     elapsed = seconds(lambda: traces.append(run(sweeps)))
     return traces[0], elapsed
@@ -77,7 +78,7 @@ def time_mixing(quick):
         means, ratios = [mixture.trace_["num_clusters"].mean()], []
         for (peer, run), sweeps in zip(peers.items(), theirs, strict=True):
             if run:
-                trace, elapsed = run(data, sweeps)
+                trace, elapsed = run(data, mixture.labels_, sweeps)
                 sizes = np.array([diagnostics.ess(values[None, WARMUP:]) for values in trace])
                 means.append(trace[0, WARMUP:].mean())
                 rough = " (rough)" * bool(min(*sizes, *ours * again) < 100)
@@ -85,7 +86,7 @@ def time_mixing(quick):
                     "**{:.2g}× / {:.2g}×** ".format(*ours * elapsed / sizes) + peer + rough
                 )
         row(
-            name,
+            f"{name}, {chains} chains",
             ", ".join(f"{mean:.2f}" for mean in means),
             " / ".join(f"{rate:,.{0 + (rate < 20)}f}" for rate in ours),
             f"{first - again:.0f} s",

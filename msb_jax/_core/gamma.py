@@ -28,7 +28,8 @@ def log_gamma(stream: Stream, lane: ArrayLike, step: ArrayLike, shape: Array) ->
 def _above_one(stream: Stream, lane: Any, step: Any, shape: Array) -> tuple[Array, Array]:
     """Log variates for shapes of at least 1, and independent logarithms of uniform numbers."""
     mode = shape - 1 / 3
-    found = by_vectors(partial(_accepted, stream), lane, step, mode.astype(np.float32))
+    narrow = jnp.minimum(mode, 1e30).astype(np.float32)  # beyond that, the noise is below rounding
+    found = by_vectors(partial(_accepted, stream), lane, step, narrow)
     offset, log_uniform = found.real.astype(shape.dtype), found.imag.astype(shape.dtype)
     return jnp.log(mode * (1 + offset) ** 3), log_uniform
 

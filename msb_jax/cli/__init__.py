@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -32,12 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _keep_compilations() -> None:
     """Through JAX's own variables, so that the user's settings come first."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "msb-jax")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    with suppress(RuntimeError):  # with no home folder, there is no cache
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "msb-jax")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    if "persistent compilation cache" in str(message):
+        message = f"{message}. Delete {os.environ.get('JAX_COMPILATION_CACHE_DIR')} to mend that."
     print(f"msb-jax: warning: {message}", file=sys.stderr)
 
 

@@ -83,7 +83,9 @@ class ChineseRestaurant(PitmanYor):
         if self.num_slots < self.num_customers:
             overflowed = jnp.any(tables >= self.num_slots)
             if checks.is_traced(overflowed):
-                jax.debug.callback(_warn_if, overflowed)
+                jax.lax.cond(
+                    overflowed, lambda: jax.debug.callback(_warn_if, overflowed), lambda: None
+                )
             elif overflowed:
                 raise ValueError(_OUT_OF_SLOTS)
         return crp.assign_slots(slots_key, tables, self.num_slots)

@@ -86,7 +86,9 @@ class GibbsNUTS(MCMCKernel):
     ) -> GibbsNUTSState:
         target = Target(self.model, model_args, model_kwargs or {}, state.plan.sites)
         step = partial(_sweeps.step, target)
-        return _sweeps.report((step if is_prng_key(state.rng_key) else jax.vmap(step))(state))
+        with jax.default_matmul_precision("highest"):  # for NumPyro's products, and the model's
+            state = (step if is_prng_key(state.rng_key) else jax.vmap(step))(state)
+        return _sweeps.report(state)
 
     def postprocess_fn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Terms]:
         def with_deterministic(values: Terms) -> Terms:

@@ -3,12 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from msb_jax._core import checks, rates
+from msb_jax._core.binomial import binomial
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax._core.lanes import add_at, map_lanes, owners, per_lane
 from msb_jax._core.mesh import sampler
@@ -70,20 +70,18 @@ def _sample_counts(
     num_states, dtype = chain.num_states, chain.dtype
     is_total, total = _is_total(total, dtype), lax.stop_gradient(total).astype(dtype)
     shape = sample_shape + jnp.broadcast_shapes(chain.usable.shape, total.shape)
-    walk_key, binomial_key = jax.random.split(key)
-    stream = Stream.of(walk_key)
+    stream = Stream.of(key)
 
     def draw(lanes: Array) -> Array:
         owner = owners(chain.usable.shape, shape, lanes)
         usable = per_lane(chain.usable, shape, lanes) & per_lane(is_total, shape, lanes)
         rows, cells = owner * num_states, (lanes - lanes[0]) * num_states
-        block_key = jax.random.fold_in(binomial_key, lanes[0])
+        own = stream.fork(lanes[0])
 
         def advance(walk: _Walk) -> _Walk:
             row, words = rows + walk.state, stream.words(lanes, walk.jumps + 1, dtype)
-            share = jnp.where(usable, one_minus_exp(chain.log_rest(row, words, walk.jumps)), 0)
-            step_key = jax.random.fold_in(block_key, walk.jumps)
-            taken = jax.random.binomial(step_key, walk.left, share, dtype=dtype)
+            log_rest = jnp.where(usable, chain.log_rest(row, words, walk.jumps), 0)
+            taken = binomial(own, walk.jumps, walk.left, one_minus_exp(log_rest))
             placed = add_at(walk.placed, cells + walk.state, taken.astype(jnp.int32))
             return _Walk(walk.jumps + 1, chain.jump(row, words), walk.left - taken, placed)
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from msb_jax import infer
+from msb_jax import families, infer
 from tests.mixtures.reference import benchmark_prior, z_scored
 
 if __name__ == "__main__":
@@ -19,6 +19,8 @@ if __name__ == "__main__":
     rows = np.split(z_scored("galaxies")[::11], [5])[number]
     with pytest.raises(ValueError, match=["Process 1 refused", r"X\[0, 0\] is inf"][number]):
         infer.sample_mixture(mesh, rows + [0, np.inf][number], benchmark_prior(1))
+    with pytest.raises(ValueError, match="num_categories"):
+        infer.sample_mixture(mesh, np.roll([[0, 0], [2, 1]], number, 1), families.Categorical())
     found = infer.sample_mixture(
         mesh, rows, benchmark_prior(1), 1.0, num_chains=12, num_samples=200
     )

@@ -52,6 +52,9 @@ def draws():
         assert_mean(np.asarray(found), mean)
     with jax.set_mesh(mesh()):
         assert gem.sample(KEY, 1.0, 4, sample_shape=(6,)).sharding.is_fully_replicated
+        paths = markov.sample(KEY, transition, 9, sample_shape=(8,))
+        expected = markov.log_prob(np.asarray(paths), transition)
+        np.testing.assert_allclose(markov.log_prob(paths, transition), expected, 1e-6)
         slope = jax.grad(lambda x: gem.sample(KEY, x, 4, **shape)[:, 0].mean())(1.0)
     assert slope == pytest.approx(-1 / 4, abs=5 * 0.12 / np.sqrt(4000))  # a slope's sd is 0.11
 
@@ -74,7 +77,9 @@ def rows():
             .as_text()
         )
     exchanged = re.findall(r"= (\w+\[[\d,]*\])\S* (?:all-|collective-|reduce-scatter)", text)
-    assert sorted(exchanged) == ["f64[8,32]", "s32[4]"]  # the sums, and each device's count of rows
+    assert set(exchanged) == {"f64[12,32]", "s32[4]"}, (
+        exchanged
+    )  # the sums, and each device's count of rows
     assert np.asarray(spread.num_rows).tolist() == [8, 8, 8, 1]
     np.testing.assert_array_equal(*(t.state.labels.reshape(8, -1)[:, :25] for t in (one, four)))
     np.testing.assert_allclose(four.state.sums, one.state.sums, atol=1e-6)

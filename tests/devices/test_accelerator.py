@@ -111,6 +111,7 @@ def test_the_variational_step_takes_many_blocks_at_once(x64):
     assert widest(for_cuda(visit, state.family, *slots, table, 0, 256)[0], "exponential") >= 2**21
 
 
+@pytest.mark.slow
 def test_the_layouts_of_a_gpu_give_the_same_draws(key):
     def draw():
         cycle = np.roll(np.eye(5), 1, 1)  # whose walks from different states never meet

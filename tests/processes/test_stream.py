@@ -8,6 +8,7 @@ from jax.extend.random import threefry_2x32
 from scipy import special, stats
 
 from msb_jax._core import alias
+from msb_jax._core.binomial import binomial
 from msb_jax._core.gamma import log_gamma
 from msb_jax._core.numerics import sum_before
 from msb_jax._core.series import log, one_minus_exp
@@ -58,6 +59,16 @@ def test_log_gamma(key, dtype):
 def test_log_gamma_gradient(key, shape):
     draw = jax.jit(jax.jacfwd(partial(log_gamma, Stream.of(key)), 2))
     assert_mean(draw(0, jnp.arange(50_000), jnp.array(shape)), special.polygamma(1, shape))
+
+
+def test_binomial(key, dtype):
+    draw, spread = jax.jit(binomial), np.random.default_rng(0).random(200_000)
+    cases = [(0, 0.3), (5, 1), (19, 0.5), (20, 0.5), (1000, 0.995), (2**24, 1e-7), (2**24, 0.4)]
+    for turn, case in enumerate(cases):
+        trials, chance = (np.full(len(spread), x, dtype) for x in case)
+        counts = np.asarray(draw(Stream.of(key), jnp.int32(turn), trials, chance), float)
+        law = stats.binom(case[0], float(chance[0]))
+        assert_law(law.cdf(counts - 1) + spread * law.pmf(counts), stats.uniform())
 
 
 @pytest.mark.parametrize("size", [1, 2, 64, 300])

@@ -1,5 +1,6 @@
 """A mixture's posterior for a table that no one process holds."""
 
+import zlib
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -67,8 +68,9 @@ def sample_mixture(
     checks.pitman_yor(1.0, discount)
     if not isinstance(family, Family):
         raise TypeError(f"family must be a families.Family, not {family!r}: a name needs all rows.")
+    options = (concentration, discount, num_chains, num_warmup, num_samples)
     with jax.set_mesh(None), jax.enable_x64(True):
-        rows, family = _agreed(mesh, X, family)
+        rows, family = _agreed(mesh, X, family, options)
         prior = Prior(family, concentration or 1.0, float(discount), concentration is None)
         gaps = int(shards.of_all(mesh, most_gaps(family, rows)).max())
         length = int(shards.of_all(mesh, block_length(family, rows)).min())
@@ -112,7 +114,7 @@ def _rows(X: Any) -> np.ndarray:
     return rows.T
 
 
-def _agreed(mesh: Mesh, X: Any, family: Family) -> tuple[np.ndarray, Family]:
+def _agreed(mesh: Mesh, X: Any, family: Family, options: tuple) -> tuple[np.ndarray, Family]:
     """The checked rows, and the first process's family. If one process fails, all of them raise."""
     if mesh.is_multi_process and mesh.size != jax.device_count():
         raise ValueError("A mesh over several processes must hold all of jax.devices().")
@@ -132,6 +134,13 @@ def _agreed(mesh: Mesh, X: Any, family: Family) -> tuple[np.ndarray, Family]:
         )
     if num_rows.sum() > _MAX_ROWS:
         raise ValueError(f"There are {num_rows.sum():,} rows, and the limit is {_MAX_ROWS:,}.")
+    leaves, structure = jax.tree.flatten(family)
+    outline = repr((structure, [np.shape(leaf) for leaf in leaves], options))
+    if np.ptp(shards.of_all(mesh, np.int64(zlib.crc32(outline.encode())))):
+        raise ValueError(
+            "The processes differ in their options, or in the categories that their rows have. "
+            f"Give each Categorical its num_categories. This process has {family} and {options}."
+        )
     return rows, jax.tree.map(lambda x: np.asarray(x[0]), shards.of_all(mesh, family))
 
 
