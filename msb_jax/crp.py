@@ -30,6 +30,7 @@ __all__ = [
     "sample",
 ]
 
+_LONG_DRAW = 20_000  # customers, beyond which a block of many draws would leave the cache
 _MAX_RECURSION_CELLS = 10**10
 
 
@@ -193,7 +194,10 @@ def _sample(
         labels = ~follow(jnp.where(opens, -running_sum(opens.astype(jnp.int32)), links))
         return jnp.where(per_lane(valid, shape, lanes)[:, None], labels.T, -1)
 
-    return map_lanes(draw, shape, width=num_customers, min_block=8)
+    # On a CPU a turn costs about the same for 2 lanes as for 100, and far less for one.
+    if num_customers > _LONG_DRAW:
+        return map_lanes(draw, shape, width=max(num_customers, 2**15))
+    return map_lanes(draw, shape, width=num_customers, min_block=144)
 
 
 @partial(jax.jit, static_argnums=2)

@@ -111,6 +111,6 @@ def time_sweeps(quick):
         ratios = (f"**{call() / mine:.0f}×** {name}" for name, call in on_one_core(ours).items())
         row(
             "{:,} × {}, {} clusters".format(*shape),
-            f"{1e9 * mine:,.3g} ns a row",
+            f"{1e9 * mine:,.1f} ns a row",
             "; ".join(ratios),
         )
