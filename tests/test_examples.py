@@ -70,10 +70,18 @@ def test_the_mixture_experiment_prints_its_table():
     assert "Skipped: bnpy" in output.stdout
 
 
-def test_the_benchmark_prints_a_ratio():
-    command = [sys.executable, ROOT / "experiments/benchmark.py", "--quick", "--only", "gem"]
+def test_the_benchmark_checks_the_laws_and_prints_a_ratio():
+    command = [
+        sys.executable,
+        ROOT / "experiments/benchmark.py",
+        "--quick",
+        "--only",
+        "laws",
+        "gem",
+    ]
     output = subprocess.run(command, capture_output=True, check=True, timeout=300, encoding="utf-8")
-    assert re.search(r"\| GEM.*\| \d+\.\d× \|", output.stdout)
+    assert re.search(r"\| GEM.*\*\*\d+\.\d+×\*\* tuned NumPy", output.stdout)
+    assert "| Mixture, conditional |" in output.stdout
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,6 +1,6 @@
 """Steps that a CPU takes fastest in turn, and an accelerator all at once.
 
-XLA's CPU runtime starts each operation of each turn of a loop at a cost of about 100 ns. But a loop
+XLA's CPU runtime starts each operation of each turn of a loop at a cost of about 50 ns. But a loop
 whose body touches under 1 kB, and has no scatter, is compiled whole. So a turn here is either that
 small, or has a few hundred numbers.
 """
