@@ -45,7 +45,9 @@ def test_svi_learns_a_whole_generator_from_minibatches(key):
                 "counts", MSBMultinomial(generators.from_rates(rates), 8), obs=counts[rows]
             )
 
-    guide = autoguide.AutoDelta(model)
+    # The reversed chain has the same covariance, and a local maximum near it. Start on this side.
+    start = {"rates": 0.5 + np.roll(np.eye(3), 1, axis=1)}
+    guide = autoguide.AutoDelta(model, init_loc_fn=numpyro.infer.init_to_value(values=start))
     optimiser = optax.adam(optax.cosine_decay_schedule(0.1, 1500), b2=0.95)
     result = SVI(model, guide, optimiser, Trace_ELBO()).run(key, 1500, progress_bar=False)
     found = generators.from_rates(guide.median(result.params)["rates"])
