@@ -21,7 +21,7 @@ from msb_jax._core.stream import Stream
 
 __all__ = ["check", "log_prob", "sample", "simulate"]
 
-_LOOKUPS_PER_LAUNCH = 2**17  # a GPU makes at least these in the time that it takes to start a step
+_LOOKUPS_PER_LAUNCH = 2**17  # a guess at a GPU's lookups in the time that it takes to start a step
 
 
 def sample(

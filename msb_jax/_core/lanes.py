@@ -43,7 +43,7 @@ def map_lanes(
 
 
 def whole_vectors(lanes: int, most: int) -> int:
-    """Round many lanes up to an odd multiple of 16: full vectors, and no cache conflicts."""
+    """Round up to full vectors; many lanes to an odd multiple of 16, against cache conflicts."""
     if lanes > 64:
         return min(16 * (-(-lanes // 16) | 1), most)
     return min(8 * -(-lanes // 8), most) if lanes > 8 else lanes

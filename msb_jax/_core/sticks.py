@@ -105,16 +105,15 @@ def _sample(
     concentration = checks.nan_unless(checks.is_pitman_yor(concentration, discount), concentration)
 
     def draw(lanes: Array) -> Array:
-        axis = (
-            -2 if on_cpu() and len(lanes) >= 16 else -1
-        )  # of the sticks; a CPU vectorises the last
+        # The sticks' axis. A CPU vectorises only the last, so there the lanes take it.
+        axis = -2 if on_cpu() and len(lanes) >= 16 else -1
 
         def turned(x: Array) -> Array:
             return x.swapaxes(-1, axis)
 
         theta, sigma = (per_lane(p, shape, lanes) for p in (concentration, discount))
         a, b = beta_parameters(theta, sigma, num_sticks if discounted else 1)
-        size = (len(lanes), num_sticks)[:: 1 if axis == -1 else -1]
+        size = (len(lanes), num_sticks) if axis == -1 else (num_sticks, len(lanes))
         if discounted:
             steps = jnp.arange(2 * math.prod(size), dtype=np.uint32).reshape(2, *size)
             gammas = log_gamma(
