@@ -24,9 +24,10 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import promoter_optax
-import tables
 from promoter_optax import LOWER, NAMES, UPPER
 from scipy import optimize, special
+
+from msb_jax import tables
 
 MARGIN = 0.01
 NODES = 50
@@ -85,7 +86,7 @@ def load(options):
         genes, truth = promoter_optax.simulate(*((30, 30) if options.quick else (5000, 30)))
         print("The counts are simulated.")
         return genes, "The true values", truth
-    genes, published = tables.read_rows(options.counts).dropna(how="all"), None
+    genes, published = tables.read_counts(options.counts).dropna(how="all"), None
     if options.fits is not None:
         published = pd.read_csv(options.fits, index_col="gene", converters={"gene": str})
         if not published.index.is_unique:

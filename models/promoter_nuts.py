@@ -13,9 +13,10 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-import tables
 import telegraph
 from numpyro.infer import MCMC, NUTS, init_to_value
+
+from msb_jax import tables
 
 SIMULATED = {"kon": 0.8, "koff": 2.0, "ksyn": 40.0}
 
@@ -33,9 +34,9 @@ def model(counts):
 
 def read(options):
     if options.column is not None:
-        counts = tables.read_column(options.file, options.column)
+        counts = tables.read(options.file).counts([options.column]).iloc[:, 0]
     else:
-        genes = tables.read_rows(options.file)
+        genes = tables.read_counts(options.file)
         if (found := (genes.index == options.row).sum()) != 1:
             raise ValueError(f"{options.file} has {found} rows named {options.row!r}.")
         counts = genes.loc[options.row]

@@ -17,8 +17,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
-import tables
 import telegraph
+
+from msb_jax import tables
 
 # A point is the logarithm of (kon, koff, ksyn). The bounds are those of Larsson et al. (2019).
 NAMES = ["kon", "koff", "ksyn"]
@@ -119,7 +120,7 @@ def main(arguments=None):
         print("Simulated: 2,000 genes in 100 cells.")
     else:
         try:
-            genes = tables.read_rows(options.file).rename_axis("gene")
+            genes = tables.read_counts(options.file).rename_axis("gene")
         except (OSError, ValueError) as error:
             parser.error(str(error))
 

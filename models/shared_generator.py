@@ -13,10 +13,9 @@ import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-import tables
 from numpyro.infer import MCMC, NUTS
 
-from msb_jax import generators, msb
+from msb_jax import generators, msb, tables
 from msb_jax.distributions import MSBMultinomial
 
 MAX_NODES = 50_000
@@ -37,7 +36,7 @@ def model(counts):
 
 
 def read(path):
-    table = tables.read_rows(path)
+    table = tables.read_counts(path)
     if table.isna().any(axis=None):
         group, category = table.isna().stack().idxmax()
         raise ValueError(

@@ -11,9 +11,8 @@ import argparse
 
 import numpy as np
 import pandas as pd
-import tables
 
-from msb_jax import MSBSmoother, datasets
+from msb_jax import MSBSmoother, datasets, tables
 
 
 def smooth(values):
@@ -37,7 +36,9 @@ def main(arguments=None):
         if options.file is None:
             values = datasets.penguins()["flipper_length_mm"].dropna().sample(30, random_state=0)
         else:
-            values = tables.read_column(options.file, options.column).dropna()
+            values = tables.read(options.file).counts([options.column]).iloc[:, 0].dropna()
+        if not 0 < np.ptp(values if len(values) else 0) < 1000:
+            raise ValueError("The values must span from 2 to 1,000 whole numbers.")
         table, fit = smooth(values.to_numpy(int))
     except (OSError, ValueError) as error:
         parser.error(str(error))

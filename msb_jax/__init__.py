@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         msb,
         partitions,
         plots,
+        tables,
     )
     from msb_jax.estimators import DPMixture, MSBSmoother
 
@@ -42,6 +43,7 @@ __all__ = [
     "msb",
     "partitions",
     "plots",
+    "tables",
 ]
 
 

@@ -1,4 +1,4 @@
-from msb_jax.cli import main
+from msb_jax.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

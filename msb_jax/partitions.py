@@ -19,6 +19,7 @@ __all__ = [
     "expected_vi",
     "minimize_binder",
     "minimize_vi",
+    "seat_strays",
     "uncertainty",
 ]
 
@@ -113,6 +114,30 @@ def uncertainty(labels: ArrayLike, draws: ArrayLike) -> np.ndarray:
         agrees = np.where(is_alone, shared.sum(1, keepdims=True) == 1, leads & (shared > 1))
         disagreements += ~agrees[draw, labels]
     return disagreements / len(draws)
+
+
+def seat_strays(labels: ArrayLike, draws: ArrayLike) -> np.ndarray:
+    """Put each lone row that most draws seat with some larger cluster in its likeliest one.
+
+    Both losses leave a row alone if it is torn between clusters, as one with few cells is.
+
+    >>> seat_strays([0, 0, 1, 1, 2], [[0, 0, 1, 1, 0], [0, 0, 1, 1, 1], [0, 0, 1, 1, 1]]).tolist()
+    [1, 1, 0, 0, 0]
+    """
+    labels, draws = _checked_with(labels, draws)
+    sizes = np.bincount(labels)
+    alone, large = np.flatnonzero(sizes[labels] == 1), sizes[sizes > 1]
+    if not len(alone) or not len(large):
+        return labels
+    votes, seated = np.zeros((len(alone), len(large))), np.zeros(len(alone))
+    for draw in draws:
+        shared = _overlaps(draw, labels, np.ones(len(labels)), len(sizes))[:, : len(large)]
+        company = shared[draw[alone]]
+        votes += company
+        seated += (2 * company > large).any(1)
+    joins = 2 * seated > len(draws)
+    labels[alone[joins]] = (votes / large).argmax(1)[joins]
+    return by_size(labels)
 
 
 def _entropy_term(counts: np.ndarray) -> np.ndarray:

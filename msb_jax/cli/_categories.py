@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msb_jax.inference.msb.limits import MAX_STATES
+from msb_jax.tables._cells import where
 
 _MOST_UNASKED = 400  # more categories than this are binned, unless the file has binned them
 _USUAL_BINS = 40
@@ -118,7 +119,7 @@ def _usual_width(values: pd.Series, period: float | None) -> float:
     if is_crowded and np.diff(distinct).max() > np.ptp(distinct) / 2:
         line = (values - values.median()).abs().idxmax()
         raise ValueError(
-            f"{values[line]:g} on line {line}, in column {values.name!r}, is so far from the "
+            f"{values[line]:g} {where(values, line)}, is so far from the "
             "rest that they would share a bin or two. Correct it, or pass --width."
         )
     return width

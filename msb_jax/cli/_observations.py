@@ -1,71 +1,82 @@
 """One column of a table as observations, with their counts if another column holds them."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-from msb_jax._core.checks import is_count
-from msb_jax.cli._columns import find_column
-from msb_jax.cli._numbers import (
-    GROUPED,
-    decimal_mark,
-    is_missing,
-    is_numeric,
-    require_cells,
-    to_numbers,
-)
-from msb_jax.cli._table import read_table
+from msb_jax.cli import _calendar
 from msb_jax.inference.msb.limits import MAX_TOTAL_COUNT
-
-_DATE = r"\d{4}-\d\d-\d\d"
+from msb_jax.tables import Table, _cells
+from msb_jax.tables._table import folded
 
 
 class Observations(NamedTuple):
     values: pd.Series  # by line number
     counts: pd.Series | None
-    origin: pd.Period | None  # for dates, the day or month from which the values count
     missing: list[int]  # the lines that have no value
+    period: float | None
+    origin: pd.Period | None = None  # for dates, the day or month from which the values count
+    levels: Sequence[str] | None = None  # for text, the categories that the values number
+    are_hours: bool = False
 
 
-def read_observations(
-    file: Path, header: bool | None, column: str, counts: str | None
+def observations(
+    table: Table, column: str, counts: str | None, order: Sequence[str] | None, period: float | None
 ) -> Observations:
-    table, separator = read_table(file, header)
-    names = [column] if counts is None else [column, counts]
-    places = [find_column(name, list(table.columns)) for name in names]
-    if len(set(places)) < len(places):
-        raise ValueError("--column and --counts must name different columns.")
-    absent = table.iloc[:, places[0]].map(is_missing)
-    missing = table.index[absent & (table != "").any(axis=1)].tolist()
-    cells, *others = (table.iloc[:, place][~absent] for place in places)
+    cells = table.column(column)
+    absent = _cells.missing(cells) & ~cells.str.lower().isin([x.lower() for x in order or []])
+    missing = cells.index[absent & (table.cells != "").any(axis=1)].tolist()
+    table, cells = (
+        Table(table.cells[~absent], table.separator, decimal=table.decimal),
+        cells[~absent],
+    )
     if cells.empty:
         raise ValueError(f"Column {cells.name!r} has no values.")
+    found = Observations(
+        cells, _counts(table, counts, cells.name) if counts else None, missing, period
+    )
 
-    are_dates = cells.str.fullmatch(_DATE).mean() > 0.5
-    if not are_dates and not is_numeric(cells):
+    if order is None and _cells.is_numeric(_cells.sample(cells)):
+        return found._replace(values=table.numbers([cells.name])[cells.name])
+    if levels := order or _calendar.named_cycle(cells):
+        if period not in (None, len(levels)):
+            raise ValueError(f"There are {len(levels)} categories, so --period must be that.")
+        period = period if order else len(levels)
+        return found._replace(values=_numbered(cells, levels), period=period, levels=levels)
+    dates, hours = _calendar.split_stamps(cells)
+    if hours is not None and (dates is None or (period == 24 and hours.any())):
+        if period not in (None, 24):
+            raise ValueError("Times of day are counted in hours, so --period must be 24.")
+        return found._replace(values=hours, period=24, are_hours=True)
+    if dates is None:
         raise ValueError(
-            f"Column {cells.name!r} holds text, such as {cells.iloc[0]!r}, which has no order. "
-            "Use plain numbers, or dates written as 2024-12-31."
+            f"Column {cells.name!r} holds text, such as {_cells.quoted(cells.iloc[0])}. List its "
+            "categories in --order, or use plain numbers, or dates written as 2024-12-31."
         )
-    mark = decimal_mark([cells, *others], separator)
-    values, origin = _dates(cells) if are_dates else (to_numbers(cells, mark), None)
-    return Observations(values, _counts(others[0], mark) if others else None, origin, missing)
+    values, origin = _calendar.count_periods(dates)
+    return found._replace(values=values, origin=origin)
 
 
-def _dates(cells: pd.Series) -> tuple[pd.Series, pd.Period]:
-    """Days since the first date, or months if all fall on one day of their months."""
-    dates = pd.to_datetime(cells, format="%Y-%m-%d", errors="coerce")
-    require_cells(cells, dates.notna(), "is not a date written as 2024-12-31")
-    are_months = dates.dt.day.nunique() == 1 or dates.dt.is_month_end.all()
-    periods = dates.dt.to_period("M" if are_months else "D")
-    return (periods.astype("int64") - periods.min().ordinal).astype(float), periods.min()
+def _numbered(cells: pd.Series, levels: Sequence[str]) -> pd.Series:
+    if len(set(levels)) < len(levels):
+        raise ValueError("--order names a category twice.")
+    loose = [folded(level) for level in levels]
+    places = {name: place for place, name in enumerate(loose) if loose.count(name) == 1}
+    found = {x: levels.index(x) if x in levels else places.get(folded(x)) for x in cells.unique()}
+    values = cells.map(found).astype(float)
+    _cells.require_cells(cells, values.notna(), f"is not one of {', '.join(levels)}")
+    return values
 
 
-def _counts(cells: pd.Series, mark: str) -> pd.Series:
-    require_cells(cells, ~cells.map(is_missing), "is a missing count. Write 0 if none was seen")
-    require_cells(cells, ~cells.str.fullmatch(GROUPED), "has a separator. Write only its digits")
-    counts = to_numbers(cells, mark)
-    require_cells(cells, is_count(counts), "is not a count: whole and not negative")
-    require_cells(cells, counts <= MAX_TOTAL_COUNT, f"is above the limit of {MAX_TOTAL_COUNT:.0e}")
+def _counts(table: Table, name: str, values_name: str) -> pd.Series:
+    cells = table.column(name)
+    if cells.name == values_name:
+        raise ValueError("--column and --counts must name different columns.")
+    _cells.require_cells(
+        cells, ~_cells.missing(cells), "is a missing count. Write 0 if none was seen"
+    )
+    counts = table.counts([cells.name])[cells.name]
+    fault = f"is above the limit of {MAX_TOTAL_COUNT:.0e}"
+    _cells.require_cells(cells, counts <= MAX_TOTAL_COUNT, fault)
     return counts

@@ -1,84 +1,107 @@
 """``msb-jax smooth``: fit a histogram, and write its probabilities, a summary and a figure."""
 
-import json
 import warnings
-from pathlib import Path
+from argparse import Namespace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from msb_jax import __version__, plots
+from msb_jax import plots
+from msb_jax.cli import _input, _output
 from msb_jax.cli._categories import Categories, categorise
-from msb_jax.cli._observations import read_observations
-from msb_jax.cli._output import results, unused_folder
-from msb_jax.cli._report import abridge, describe_smoothing
+from msb_jax.cli._observations import Observations, observations
+from msb_jax.cli._report import abridge, describe_smoothing, device, printable, provenance
 from msb_jax.estimators import MSBSmoother
+from msb_jax.tables._cells import TEXT, where
 
-_FILES = ("probabilities.csv", "summary.json", "smoothed.png")
+_FILES = ("probabilities.csv", "smoothed.png", "summary.json")
 _MOST_PRINTED = 40
+_UNITS = {"M": " months", "D": " days"}
 
 
-def run(
-    file: Path,
-    column: str,
-    counts: str | None,
-    period: float | None,
-    width: float | None,
-    rate: float | None,
-    header: bool | None,
-    out: Path | None,
-    seed: int,
-    force: bool,
-) -> None:
-    values, weights, origin, missing = read_observations(file, header, column, counts)
-    unit = "" if origin is None else {"M": " months", "D": " days"}[origin.freqstr]
-    if unit and width and width % 1:
-        raise ValueError(f"--width must be a whole number of{unit}.")
-    categories = categorise(values, period, width, is_counted=counts is not None)
-    totals = np.bincount(categories.members, weights, len(categories.values)).astype(int)
-    table = _label(categories, origin).assign(count=totals)
-    out = out or unused_folder("msb-jax-smooth")
-    with results(out, _FILES, force=force, source=file) as folder:
-        kind = "bins" if categories.are_bins else "categories"
-        print(
-            f"{values.name}: {totals.sum():,} observations in {len(totals)} {kind}, "
-            f"{categories.step:g}{unit} apart on a {'cycle' if period else 'line'}, "
-            f"on the {jax.default_backend().upper()}",
-            flush=True,
-        )
-        if missing:
-            print(f"Lines left out, as they have no value: {abridge(missing)}", flush=True)
-        _warn_of_surprises(values, totals, period if origin is None else None)
-        fit = MSBSmoother("cycle" if period else "path", rate, seed).fit(totals)
+def run(options: Namespace) -> dict[str, Any]:
+    out = options.out or _output.unused_name("smooth")
+    with _output.results(out, _FILES, options.force, [options.file]) as folder:
+        source = _input.read(options.file, options)
+        seen = observations(source, options.column, options.counts, options.order, options.period)
+        categories = _categories(seen, options.width)
+        totals = np.bincount(categories.members, seen.counts, len(categories.values)).astype(int)
+        print(_input.describe(options.file, source))
+        print(_layout(seen, categories, totals.sum()))
+        if seen.missing:
+            unit = f"{seen.values.index.name.title()}s"
+            print(f"{unit} left out, as they have no value: {abridge(seen.missing)}")
+        _warn_of_surprises(seen.values, totals, seen.period if seen.origin is None else None)
+
+        print(f"Smoothing on the {device()}")
+        graph = "cycle" if seen.period else "path"
+        fit = MSBSmoother(graph, options.rate, options.seed, progress_bar=True).fit(totals)
         low, high = fit.interval(0.9)
-        table = table.assign(probability=fit.probabilities_, lower_90=low, upper_90=high)
-        table.to_csv(folder / "probabilities.csv", index=False)
-        reading = {"file": file.name, "column": values.name, "lines_left_out": missing}
-        layout = {"categories": len(totals), "step": categories.step, "period": period}
-        summary = {**reading, "observations": int(totals.sum()), **layout, **_summary(fit)}
-        (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+        table = _label(categories, seen).assign(
+            count=totals, probability=fit.probabilities_, lower_90=low, upper_90=high
+        )
+        if len(table) <= _MOST_PRINTED:
+            digits = dict.fromkeys(table.columns[-3:], "{:.4g}".format)
+            print(table.to_string(index=False, formatters=digits))
+        print(describe_smoothing(fit))
 
-        figure = Figure(figsize=(9, 4.5), layout="constrained")
-        centres = _as_read(categories.values + categories.are_bins * categories.step / 2, origin)
-        centres = centres if origin is None else centres.to_timestamp()
-        axis = plots.smoothed(figure.subplots(), totals, fit.draws_, centres)
-        axis.set_xlabel(str(values.name), parse_math=False)
-        figure.savefig(folder / "smoothed.png", dpi=130)
-    if len(table) <= _MOST_PRINTED:
-        digits = dict.fromkeys(table.columns[-3:], "{:.4g}".format)
-        print(table.to_string(index=False, formatters=digits))
-    print(describe_smoothing(fit))
-    print(f"Wrote {', '.join(_FILES)} to {out}")
+        _output.write_csv(table, folder / "probabilities.csv")
+        _figure(fit, totals, categories, seen).savefig(folder / "smoothed.png", dpi=130)
+        summary = {
+            "file": options.file.name,
+            "column": seen.values.name,
+            "lines_left_out": seen.missing,
+            "observations": int(totals.sum()),
+            "categories": len(totals),
+            "step": float(categories.step),
+            "period": seen.period,
+            **_summary(fit),
+            **provenance(options.seed, [out / name for name in _FILES]),
+        }
+        _output.write_json(summary, folder / "summary.json")
+    return summary
+
+
+def _categories(seen: Observations, width: float | None) -> Categories:
+    if seen.levels is not None:
+        if width is not None:
+            raise ValueError("Named categories cannot be binned, so leave out --width.")
+        return Categories(np.arange(len(seen.levels)), 1, False, seen.values.to_numpy(int))
+    if seen.origin is not None and any(step % 1 for step in (width, seen.period) if step):
+        unit = _UNITS[seen.origin.freqstr]
+        raise ValueError(f"--width and --period must be whole numbers of{unit}.")
+    if seen.are_hours and width is None and (seen.values % 0.25).any():
+        width = 1
+    return categorise(seen.values, seen.period, width, is_counted=seen.counts is not None)
+
+
+def _layout(seen: Observations, categories: Categories, total: int) -> str:
+    unit = " h" * seen.are_hours if seen.origin is None else _UNITS[seen.origin.freqstr]
+    return (
+        f"{printable(seen.values.name)}: {total:,} observations in {len(categories.values)} "
+        f"{'bins' if categories.are_bins else 'categories'}"
+        + f", {categories.step:g}{unit} apart" * (seen.levels is None)
+        + f" on a {'cycle' if seen.period else 'line'}"
+    )
+
+
+def _figure(
+    fit: MSBSmoother, totals: np.ndarray, categories: Categories, seen: Observations
+) -> Figure:
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    centres = _as_read(categories.values + categories.are_bins * categories.step / 2, seen.origin)
+    states = seen.levels or (centres if seen.origin is None else centres.to_timestamp())
+    plots.smoothed(figure.subplots(), totals, fit.draws_, states, name=seen.values.name)
+    return figure
 
 
 def _warn_of_surprises(values: pd.Series, totals: np.ndarray, period: float | None) -> None:
     if period and (outside := values[values.abs() > period]).size:
         warnings.warn(
             f"Values beyond one period were wrapped: {outside.size:,} in all, of which the "
-            f"first is {outside.iloc[0]:g}, on line {outside.index[0]}.",
+            f"first is {outside.iloc[0]:g}, {where(values, outside.index[0])}.",
             stacklevel=1,
         )
     if (totals == 0).mean() > 0.6 and totals.sum() > 10 * len(totals):
@@ -89,12 +112,14 @@ def _warn_of_surprises(values: pd.Series, totals: np.ndarray, period: float | No
         )
 
 
-def _label(categories: Categories, origin: Any) -> pd.DataFrame:
+def _label(categories: Categories, seen: Observations) -> pd.DataFrame:
+    if seen.levels is not None:
+        return pd.DataFrame({"value": seen.levels}, dtype=TEXT)
     starts = categories.values
-    if not categories.are_bins:
-        return pd.DataFrame({"value": _as_read(starts, origin)})
     ends = np.append(starts[1:], float(f"{starts[-1] + categories.step:.15g}"))
-    return pd.DataFrame({"from": _as_read(starts, origin), "below": _as_read(ends, origin)})
+    edges = {"from": starts, "below": ends} if categories.are_bins else {"value": starts}
+    table = pd.DataFrame({name: _as_read(values, seen.origin) for name, values in edges.items()})
+    return table if seen.origin is None else table.astype(str).astype(TEXT)
 
 
 def _as_read(values: np.ndarray, origin: Any) -> Any:
@@ -114,7 +139,5 @@ def _summary(fit: MSBSmoother) -> dict[str, Any]:
         "log_evidence_error": error if np.isfinite(error) else None,
         "log_bayes_factor": fit.log_bayes_factor_,
         "methods": fit.methods_,
-        "converged": fit.converged_,
-        "seed": fit.random_state,
-        "version": __version__,
+        "converged": bool(fit.converged_),
     }

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
 
 from msb_jax import generators
 from msb_jax._core import checks
@@ -33,6 +34,7 @@ class MSBSmoother(BaseEstimator):
         prior_mean: positive weights in the shape of the counts. By default they are equal (on a
             directed graph, the walk's stationary law).
         num_draws, tol, budget: as for `infer.msb_posterior`.
+        progress_bar: show progress on standard error.
 
     Attributes:
         probabilities_, probabilities_error_: the posterior mean, and its Monte Carlo error.
@@ -59,6 +61,7 @@ class MSBSmoother(BaseEstimator):
         num_draws: int = 1000,
         tol: float = 0.1,
         budget: float = 100.0,
+        progress_bar: bool = False,
     ) -> None:
         self.graph = graph
         self.rate = rate
@@ -67,6 +70,7 @@ class MSBSmoother(BaseEstimator):
         self.num_draws = num_draws
         self.tol = tol
         self.budget = budget
+        self.progress_bar = progress_bar
 
     @sharing_the_mesh()
     def fit(self, counts: Any, y: None = None) -> Self:
@@ -75,15 +79,18 @@ class MSBSmoother(BaseEstimator):
         shape = counts.shape
         unit = Prior(self._unit_generator(shape))
         counts = limits.counts(counts.ravel(), unit.num_states)
-        options = limits.options(self.num_draws, self.tol, self.budget, unit.num_states)
+        aim = limits.aim(self.num_draws, self.tol, self.budget, unit.num_states)
         rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
-        if self.rate is None:
-            found, self._rate = learn_rate(rng, unit, counts, *options)
-        else:
-            rate = float(self.rate)
+        rate = None if self.rate is None else float(self.rate)
+        if rate is not None:
             checks.require("rate", rate, lambda r: (r >= 1e-30) & (r <= 1e30), "from 1e-30 to 1e30")
-            found = solve(rng, unit.scaled(rate), counts, *options)
-            self._rate = RatePosterior(np.array([rate]), np.zeros(1), [found.method])
+        with tqdm(unit=" runs", disable=not self.progress_bar, leave=False) as bar:
+            aim = aim._replace(after_run=bar.update)
+            if rate is None:
+                found, self._rate = learn_rate(rng, unit, counts, aim)
+            else:
+                found = solve(rng, unit.scaled(rate), counts, aim)
+                self._rate = RatePosterior(np.array([rate]), np.zeros(1), [found.method])
 
         self.probabilities_ = found.mean.reshape(shape)
         self.probabilities_error_ = found.mean_error.reshape(shape)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from msb_jax.cli._table import read_table
 
 from msb_jax.cli._columns import measurements
-from msb_jax.cli._table import read_table
 
 CLEAN = "kind,length,mass\na,1.5,30\nb,2.25,41\na,,\nb,-3.5,18\na,4.0,25\nb,0.5,33\n"
 VALUES = [[1.5, 30], [2.25, 41], [np.nan, np.nan], [-3.5, 18], [4, 25], [0.5, 33]]

@@ -284,7 +284,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
                 bar.total = run.num_sweeps + num_sweeps
                 for run in sampling.advance(run, num_sweeps, keep=True):  # noqa: B020
                     bar.update(run.num_sweeps - bar.n)
-                num_sweeps = sampling.extension(run) if extend else 0
+                run, num_sweeps = sampling.review(run) if extend else (run, 0)
         except KeyboardInterrupt:
             if run.info:
                 self._publish(results.of_run(run, roster, join=self.join_modes), run, roster)

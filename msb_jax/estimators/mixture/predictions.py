@@ -24,6 +24,12 @@ class Predictions:
     _units: Units
     _summary: Summary
 
+    @property
+    def categories_(self) -> dict[Any, list[Any] | None]:
+        """For each column in order, its categories, or None if it is modelled as numbers."""
+        check_is_fitted(self)
+        return dict(zip(*self._columns, strict=True))
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """The restaurant's rule given ``labels_``, with a last column for a new cluster."""
         rows = self._read(X)[1]

@@ -86,12 +86,12 @@ def of_run(run: Run, roster: Roster, *, join: bool) -> Results:
     rng = np.random.default_rng(run.teams[0].seeds[0])
     others = [_seat(rng, *pair, roster.others) for pair in zip(states, densities, strict=True)]
     everyone = roster.spread(draws, np.array(others))
-    labels = components = partitions.by_size(ties.unite(partitions.minimize_vi(draws), rows))
+    labels = components = _summarise(draws, rows)
     if join and states[0].family.learns:
         for draw, state, density in zip(everyone, states, densities, strict=True):
             draw[:] = modes.join(density)[np.cumsum(state.sums[0] > 0) - 1][draw]
         draws = everyone[:, roster.seated]
-        labels = partitions.by_size(ties.unite(partitions.minimize_vi(draws), rows))
+        labels = _summarise(draws, rows)
         components = np.unique_inverse(labels * (components.max() + 1) + components)[1]
     clusters = np.zeros(components.max() + 1, int)
     clusters[components] = labels
@@ -154,6 +154,11 @@ def of_search(
         found.converged,
         len(found.history),
     )
+
+
+def _summarise(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    labels = partitions.seat_strays(partitions.minimize_vi(draws), draws)
+    return partitions.by_size(ties.unite(labels, rows))
 
 
 def _predictive(state: State, discount: float) -> Predictive:

@@ -85,9 +85,9 @@ class FarValueError(ValueError):
 
     def describe(self, place: str) -> str:
         return (
-            f"The value {self.value:g} at {place} is over {_MAX_DISTANCE:.0e} standard deviations "
+            f"The value {self.value:g} {place} is over {_MAX_DISTANCE:.0e} standard deviations "
             "from the rest of its column. Make it NaN if it stands for a missing value."
         )
 
     def __str__(self) -> str:
-        return self.describe(f"X[{self.row}, {self.column}]")
+        return self.describe(f"at X[{self.row}, {self.column}]")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from msb_jax._core import checks
-from msb_jax.inference.msb.rounds import least_draws
+from msb_jax.inference.msb.rounds import Aim, least_draws
 
 MAX_STATES = 1000
 MAX_TOTAL_COUNT = 10**9
@@ -31,7 +31,7 @@ def counts(values: Any, num_states: int) -> np.ndarray:
     return values
 
 
-def options(num_draws: Any, tol: Any, budget: Any, num_states: int) -> tuple[int, float, float]:
+def aim(num_draws: Any, tol: Any, budget: Any, num_states: int) -> Aim:
     num_draws = checks.size("num_draws", num_draws)
     checks.require("tol", tol, lambda t: (t >= 1e-3) & (t <= 0.5), "from 0.001 to 0.5")
     checks.require("budget", budget, lambda seconds: seconds > 0, "positive")
@@ -40,4 +40,4 @@ def options(num_draws: Any, tol: Any, budget: Any, num_states: int) -> tuple[int
             f"{needed:,} draws of {num_states:,} states exceed the limit of "
             f"{_MAX_DRAWN_NUMBERS:.0e} numbers. Lower num_draws, or raise tol."
         )
-    return num_draws, float(tol), float(budget)
+    return Aim(num_draws, float(tol), float(budget))

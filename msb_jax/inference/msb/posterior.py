@@ -14,7 +14,7 @@ from msb_jax.inference.msb.choice import choose
 from msb_jax.inference.msb.estimates import NUM_RUNS, Method, MSBPosterior
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
-from msb_jax.inference.msb.rounds import converge, least_draws
+from msb_jax.inference.msb.rounds import Aim, converge, least_draws
 from msb_jax.inference.msb.smc import SequentialMonteCarlo
 from msb_jax.inference.workers import sharing_the_mesh
 
@@ -58,36 +58,30 @@ def msb_posterior(
         )
     prior = Prior(_one_generator(generator))
     counts = limits.counts(counts, prior.num_states)
-    num_draws, tol, budget = limits.options(num_draws, tol, budget, prior.num_states)
+    aim = limits.aim(num_draws, tol, budget, prior.num_states)
     rng = np.random.default_rng([int(word) for word in Stream.of(key)])
 
-    posterior = solve(rng, prior, counts, num_draws, tol, budget, method)
+    posterior = solve(rng, prior, counts, aim, method)
     if posterior.shortfall:
         warnings.warn(posterior.shortfall, RuntimeWarning, stacklevel=3)
     return posterior
 
 
 def solve(
-    rng: np.random.Generator,
-    prior: Prior,
-    counts: np.ndarray,
-    num_draws: int,
-    tol: float,
-    budget: float,
-    method: str = "auto",
+    rng: np.random.Generator, prior: Prior, counts: np.ndarray, aim: Aim, method: str = "auto"
 ) -> MSBPosterior:
     """`msb_posterior` for checked arguments, with no warning."""
-    sampler = _sampler(method, prior, counts, max(num_draws, least_draws(tol)), budget)
-    pooled = converge(rng, [sampler], np.zeros(1), np.zeros((1, NUM_RUNS)), num_draws, tol, budget)
+    sampler = _sampler(method, prior, counts, max(aim.num_draws, least_draws(aim.tol)), aim.budget)
+    pooled = converge(rng, [sampler], np.zeros(1), np.zeros((1, NUM_RUNS)), aim)
     if isinstance(sampler, exact.Dirichlet):
         name, mean, log_moment = sampler.name, sampler.mean, sampler.log_moment
     elif method == "auto" and exact.is_lattice_cheap(counts):
         name, (mean, log_moment) = "lattice", exact.lattice(prior, counts)
     else:
-        return pooled.result(sampler.name, tol)
+        return pooled.result(sampler.name, aim.tol)
     # Knowing the answer also shows whether the runs behind the draws all missed something.
     error = max(pooled.log_moment_error, abs(pooled.log_moment - log_moment) / 2)
-    shortfall = pooled._replace(log_moment_error=error).shortfall(tol)
+    shortfall = pooled._replace(log_moment_error=error).shortfall(aim.tol)
     shortfall = shortfall and f"The mean and the evidence are exact, but not the draws. {shortfall}"
     no_error = np.zeros_like(mean)
     return MSBPosterior(

@@ -18,7 +18,7 @@ from msb_jax.inference.msb.choice import choose
 from msb_jax.inference.msb.estimates import Method, MSBPosterior, log_mean
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
-from msb_jax.inference.msb.rounds import converge, least_draws
+from msb_jax.inference.msb.rounds import Aim, converge, least_draws
 
 _LOG_ROUGHNESS = (-12.0, 8.0)  # holds all but 2e-4 of the prior
 _WIDEST_STEP = 0.4
@@ -51,12 +51,7 @@ class RatePosterior(NamedTuple):
 
 
 def learn_rate(
-    rng: np.random.Generator,
-    unit: Prior,
-    counts: np.ndarray,
-    num_draws: int,
-    tol: float,
-    budget: float,
+    rng: np.random.Generator, unit: Prior, counts: np.ndarray, aim: Aim
 ) -> tuple[MSBPosterior, RatePosterior]:
     """Weight a grid of multiples of the generator ``unit`` by their evidence."""
     kemeny = unit.kemeny_constant()
@@ -69,8 +64,9 @@ def learn_rate(
         nonlocal best
         prior = unit.scaled(kemeny * math.exp(-2 * roughness))
         # The grid as a whole makes the draws; one rate makes perhaps a third of them.
-        method = choose(prior, counts, least_draws(tol) // 3, budget / _RATES_IN_A_BUDGET)
+        method = choose(prior, counts, least_draws(aim.tol) // 3, aim.budget / _RATES_IN_A_BUDGET)
         found[roughness] = method, method.run(rng, 1, 0).log_moments
+        aim.after_run()
         value = float(_log_prior(roughness) + log_mean(found[roughness][1]))
         best = max(best, value) if method.is_reliable else best
         return value > best - _NEGLIGIBLE
@@ -83,12 +79,12 @@ def learn_rate(
 
     grid = np.sort(list(found))[::-1]
     methods, log_moments = zip(*(found[roughness] for roughness in grid), strict=True)
-    budget -= sum(method.cost(1, 0) for method in methods)
+    aim = aim._replace(budget=aim.budget - sum(method.cost(1, 0) for method in methods))
     log_prior = _log_prior(grid) + math.log(step)
-    pooled = converge(rng, methods, log_prior, np.array(log_moments), num_draws, tol, budget)
+    pooled = converge(rng, methods, log_prior, np.array(log_moments), aim)
     names = [method.name for method in methods]
     rates = RatePosterior(kemeny * np.exp(-2 * grid), pooled.log_weights, names)
-    return pooled.result(names[pooled.log_weights.argmax()], tol), rates
+    return pooled.result(names[pooled.log_weights.argmax()], aim.tol), rates
 
 
 def dirichlet_log_evidence(mean: np.ndarray, counts: np.ndarray) -> float:

@@ -4,7 +4,7 @@ The prior may be a mixture of generators. Each then gets work and draws in propo
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,13 @@ _MAX_FIRST_EFFORT = 16
 _MAX_GROWTH = 8
 _LOG_MOMENT_TOLERANCE = 1.5  # times that of the means
 _UNRELIABLE_WEIGHT = 0.02
+
+
+class Aim(NamedTuple):
+    num_draws: int
+    tol: float
+    budget: float
+    after_run: Callable[[], object] = lambda: None
 
 
 class Pooled(NamedTuple):
@@ -79,14 +86,13 @@ def converge(
     methods: Sequence[Method],
     log_prior: np.ndarray,
     log_moments: np.ndarray,
-    num_draws: int,
-    tol: float,
-    budget: float,
+    aim: Aim,
 ) -> Pooled:
     """Pool the generators' posteriors. ``log_moments`` (generators, runs) are first estimates.
 
     Each round starts afresh, as one large population is worth more than several small ones.
     """
+    num_draws, tol, budget, after_run = aim
     log_moments, pool_size = log_moments.copy(), max(num_draws, least_draws(tol))
 
     def shares(effort: int) -> dict[int, tuple[int, int]]:
@@ -107,9 +113,11 @@ def converge(
     effort = effort if cost(effort) <= budget else 1
     while True:
         budget -= cost(effort)
-        estimates = {i: methods[i].run(rng, *share) for i, share in shares(effort).items()}
-        for index, estimate in estimates.items():
-            log_moments[index] = estimate.log_moments
+        estimates = {}
+        for index, share in shares(effort).items():
+            estimates[index] = methods[index].run(rng, *share)
+            log_moments[index] = estimates[index].log_moments
+            after_run()
         pooled = _pool(rng, methods, estimates, log_prior[:, None] + log_moments, num_draws)
         if (excess := pooled.excess(tol)) <= 1:
             return pooled

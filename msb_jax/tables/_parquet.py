@@ -1,0 +1,33 @@
+"""A Parquet file as text, so that its columns are judged like any others."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from msb_jax.tables._cells import TEXT
+from msb_jax.tables._layout import distinct_names, trimmed
+from msb_jax.tables._limits import require_within
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        with parquet.ParquetFile(path) as file:
+            about, columns = file.metadata, file.metadata.num_columns
+            size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+            require_within(path, size=size, cells=about.num_rows * columns, columns=columns)
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} is not a Parquet file, or is damaged ({error}).") from None
+    cells = pd.DataFrame(dict(enumerate(map(_text, table.columns))))
+    cells.columns = distinct_names([name.strip() for name in table.column_names])
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1, name="row"))
+
+
+def _text(values: pa.ChunkedArray) -> pd.Series:
+    try:
+        text = values.cast(pa.large_string())
+    except pa.ArrowException:  # lists, records and bytes
+        text = pa.array([None if x is None else str(x) for x in values.to_pylist()], pa.string())
+    return trimmed(pd.Series(text.fill_null(""), dtype=TEXT))
