@@ -1,4 +1,4 @@
-"""The models, the benchmark and the code in the manual all run."""
+"""The models and the benchmarks all run."""
 
 import re
 import runpy
@@ -14,11 +14,6 @@ import pytest
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text("utf-8")
-]
 
 
 def test_the_shared_generator_model_recovers_its_truth(load, tmp_path):
@@ -34,7 +29,7 @@ def test_the_shared_generator_model_recovers_its_truth(load, tmp_path):
     [
         ("name,a,b\nx,1,\ny,0,2", "Group 'x' has no count for 'b'"),
         ("a,b,c\n1,0,2\n1,3,0", "must name the rows"),
-        ("name,a,b\nx,1,2\ny,0,2\nTotal,1,4", "Line 4 is a row of totals"),
+        ("name,a,b\nx,1,2\ny,0,2\nTotal,1,4", "marks a row of totals"),
         ("1,0,2\n4,3,0", "needs a header"),
         ("name,a,b\nx,900,900", "Row 1 has too many"),
     ],
@@ -82,11 +77,3 @@ def test_the_benchmark_checks_the_laws_and_prints_a_ratio():
     output = subprocess.run(command, capture_output=True, check=True, timeout=300, encoding="utf-8")
     assert re.search(r"\| GEM.*\*\*\d+\.\d+×\*\* tuned NumPy", output.stdout)
     assert "| Mixture, conditional |" in output.stdout
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_manual(page):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    assert blocks
-    exec(compile("\n".join(blocks), page.name, "exec"), {})

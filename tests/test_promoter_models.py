@@ -61,8 +61,8 @@ def test_optax_fits_and_the_experiment(load, tmp_path, capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        *((f"b,1,{x}", f"Line 3, column 'y' holds '{x}'") for x in ("-1", "2.5", "nan", "few")),
-        ("b,1", "Line 3 has 2 fields"),
+        *((f"b,1,{x}", f"'{x}' on line 3, in column 'y'") for x in ("-1", "2.5", "inf", "few")),
+        ("b,1", "Line 3 has 2 cells"),
     ],
 )
 def test_bad_counts_are_named(load, tmp_path, capsys, row, message):

@@ -53,7 +53,9 @@ def choose(
     if all(reasons.values()):  # as in a survey, whose answers are all words
         most = min(_MOST_CATEGORIES_UNASKED, len(table.cells) // 2)
         words = (name for name, why in reasons.items() if why == "text")
-        reasons |= {name: None for name in words if 1 < len(set(samples[name])) <= most}
+        reasons |= {
+            name: None for name in words if 1 < categories(table.cells[name]).nunique() <= most
+        }
     used = [name for name, why in reasons.items() if why is None]
     left_out = {name: why for name, why in reasons.items() if why}
     if not used:

@@ -37,9 +37,8 @@ def clusters(ax: Axes, data: Any, labels: ArrayLike, uncertainty: ArrayLike | No
     shown = rng.random(len(labels)) < np.maximum(_MOST_POINTS / len(labels), 20 / sizes[members])
     table, members = table[shown], members[shown]
     if table.shape[1] == 1:
-        table = table.join(
-            pd.Series(found[members], table.index, "category", "cluster"), lsuffix=" "
-        )
+        own = pd.Series(found[members], table.index, "category", "cluster")
+        table = pd.concat([table, own], axis=1)
     points = np.column_stack([_coordinates(rng, cells) for _, cells in table.items()])
     pair = _best_pair(points, members)
     points, area = points[:, pair], np.clip(6000 / len(points), 3, 24)
@@ -104,7 +103,7 @@ def _bin_edges(values: np.ndarray) -> np.ndarray:
     """Each bin holds equally many of the values that rounding allows."""
     distinct = np.unique(values)
     step = np.diff(distinct).min() if len(distinct) > 1 else 1.0
-    wanted = np.ptp(values) / np.clip(3 * np.sqrt(len(values)), 10, 80)
+    wanted = np.ptp(values) / np.clip(2 * np.sqrt(len(values)), 10, 80)
     width = step * max(round(wanted / step), 1)
     return distinct[0] - step / 2 + width * np.arange((np.ptp(values) + step / 2) // width + 2)
 

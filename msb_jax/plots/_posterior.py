@@ -35,7 +35,7 @@ def coclustering(ax: Axes, draws: ArrayLike, labels: ArrayLike) -> Axes:
     extent = (0, len(order), len(order), 0)
     together = partitions.coclustering(draws[:, shown])
     image = ax.imshow(together, cmap="Blues", vmin=0, vmax=1, extent=extent, aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="probability of one cluster")
+    ax.figure.colorbar(image, ax.inset_axes((1.02, 0, 0.03, 1)), label="probability of one cluster")
     ax.set(title="Co-clustering", xlabel="rows, by cluster", ylabel="rows, by cluster")
     return ax
 

@@ -20,6 +20,8 @@ _WITH_MARK = {
 NUMBER = "|".join(_WITH_MARK.values())
 # Anything written as an amount, so that a column of them is never mistaken for text.
 _AMOUNT = re.compile(f"[-(<>]?[$€£]? ?(?:{NUMBER}) ?[%$€£]?[)]?")
+_WHOLE = "-?[0-9]+"
+_PLAIN = "-?[0-9]+(?:[.][0-9]+)?"
 _SAMPLE = 1000
 
 
@@ -45,6 +47,9 @@ def missing(cells: pd.Series) -> pd.Series:
 
 def sample(cells: pd.Series) -> list[str]:
     """Enough of a column's values, from all of its length, to tell its kind."""
+    found = cells.iloc[:: len(cells) // _SAMPLE + 1].tolist()
+    if not any(map(is_missing, found)):
+        return found
     present = cells[~missing(cells)]
     return present.iloc[:: len(present) // _SAMPLE + 1].tolist()
 
@@ -67,13 +72,17 @@ def require_one_reading(cells: pd.Series, trusted_mark: str | None) -> None:
 
 def to_numbers(cells: pd.Series, mark: str, remedy: str) -> pd.Series:
     """Floats, with NaN for missing cells. Any other cell that is not a number is an error."""
-    fault = f"is not a plain finite number{' with a decimal comma' * (mark == ',')}"
-    is_written = cells.str.fullmatch(_WITH_MARK[mark]).astype(bool)
-    require_cells(cells, is_written | missing(cells), fault + remedy)
-    plain = cells.where(is_written).str.replace(f"[{_OTHER_MARK[mark]}{_GAPS}]", "", regex=True)
-    plain = plain.str.replace(",", ".").str.replace("−", "-")
+    fault = f"is not a plain finite number{' with a decimal comma' * (mark == ',')}{remedy}"
+    plain = cells.where(is_plain := cells.str.fullmatch(_PLAIN if mark == "." else _WHOLE))
+    if not is_plain.all():
+        rest = cells[~is_plain]
+        require_cells(
+            rest, (is_written := rest.str.fullmatch(_WITH_MARK[mark])) | missing(rest), fault
+        )
+        rest = rest[is_written].str.replace(f"[{_OTHER_MARK[mark]}{_GAPS}]", "", regex=True)
+        plain = plain.fillna(rest.str.replace(",", ".").str.replace("−", "-"))
     numbers = plain.astype("float64[pyarrow]").astype(float)
-    require_cells(cells, ~np.isinf(numbers), fault + remedy)
+    require_cells(cells, ~np.isinf(numbers), fault)
     return numbers
 
 

@@ -24,7 +24,10 @@ def separator_of(path: Path, encoding: str) -> str:
 
     def split(separator: str) -> list[list[str]]:
         reader = csv.reader(filter(None, lines), delimiter=separator, skipinitialspace=True)
-        return [cells for cells in reader if cells]
+        try:
+            return list(reader)
+        except csv.Error:  # the lines of a wide table, as one cell each, are too long
+            return []
 
     for separator in _SEPARATORS:
         rows = split(separator)

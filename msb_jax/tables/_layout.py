@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
-from msb_jax.tables._cells import TEXT, is_missing, is_number, is_numeric
+from msb_jax.tables._cells import is_missing, is_number, is_numeric, where
 from msb_jax.tables._limits import require_within
 
 HEAD = 200  # rows, from which the layout is judged
@@ -54,28 +56,40 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return found if len(set(found)) == len(found) else distinct_names(found)
 
 
-def trimmed(cells: pd.Series) -> pd.Series:
-    return cells.str.strip().str.strip("\0")
+def trimmed(cells: pa.Array) -> pa.Array:
+    return compute.utf8_trim(compute.utf8_trim_whitespace(cells), "\0")
 
 
 def refuse_totals(table: pd.DataFrame) -> None:
     """A row of totals would pass for an observation."""
-    for name, cells in table.items():
-        for number, cell in cells[cells != ""].tail(_FOOT).items():
-            if _TOTAL.fullmatch(cell.rstrip(":")) and (cells == cell).sum() == 1:
+    foot = table.tail(HEAD)
+    written = [row for row in zip(foot.index, foot.to_numpy(), strict=True) if any(row[1])]
+    for number, cells in written[-_FOOT:]:
+        for name, cell in zip(table.columns, cells, strict=True):
+            if _TOTAL.fullmatch(cell.rstrip(":")) and (table[name] == cell).sum() == 1:
                 raise ValueError(
-                    f"{cell!r} on {table.index.name} {number}, in column {name!r}, marks a row of "
-                    "totals. Delete that row."
+                    f"{cell!r} {where(table[name], number)}, marks a row of totals. Delete it."
                 )
 
 
 def _frame(rows: Iterator[Row], width: int) -> pd.DataFrame:
-    parts = []
-    while batch := list(itertools.islice(rows, _CELLS_AT_ONCE // width + 1)):
-        batch = [row if len(row[1]) == width else _padded(row, width) for row in batch]
-        numbers, cells = zip(*batch, strict=True)
-        parts.append(pd.DataFrame(np.array(cells, object), np.array(numbers), dtype=TEXT))
-    return pd.concat(parts).apply(trimmed) if parts else pd.DataFrame()
+    numbers, parts = list[np.ndarray](), list[pa.Array]()
+    while True:
+        lines, cells = [], []  # flat, as a list for each row would keep the collector busy
+        for row in itertools.islice(rows, _CELLS_AT_ONCE // width + 1):
+            lines.append(row[0])
+            cells += row[1] if len(row[1]) == width else _padded(row, width)[1]
+        numbers.append(np.array(lines, int))
+        by_column = np.arange(len(cells)).reshape(-1, width).T.ravel()
+        parts.append(trimmed(pa.array(cells, pa.large_string()).take(by_column)))
+        if not lines:
+            break
+
+    def column(place: int) -> pd.api.extensions.ExtensionArray:
+        pieces = (part.slice(place * len(part) // width, len(part) // width) for part in parts)
+        return pd.arrays.ArrowStringArray(pa.chunked_array(pieces))
+
+    return pd.DataFrame({place: column(place) for place in range(width)}, np.concatenate(numbers))
 
 
 def _padded(row: Row, width: int) -> Row:

@@ -30,4 +30,4 @@ def _text(values: pa.ChunkedArray) -> pd.Series:
         text = values.cast(pa.large_string())
     except pa.ArrowException:  # lists, records and bytes
         text = pa.array([None if x is None else str(x) for x in values.to_pylist()], pa.string())
-    return trimmed(pd.Series(text.fill_null(""), dtype=TEXT))
+    return pd.Series(trimmed(text.fill_null("")), dtype=TEXT)

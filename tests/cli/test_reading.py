@@ -1,12 +1,18 @@
-import numpy as np
-import pytest
-from msb_jax.cli._table import read_table
+import io
 
-from msb_jax.cli._columns import measurements
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from msb_jax import tables
+from msb_jax.cli._columns import choose
+from msb_jax.tables import _limits
 
 CLEAN = "kind,length,mass\na,1.5,30\nb,2.25,41\na,,\nb,-3.5,18\na,4.0,25\nb,0.5,33\n"
 VALUES = [[1.5, 30], [2.25, 41], [np.nan, np.nan], [-3.5, 18], [4, 25], [0.5, 33]]
 LINES = CLEAN.splitlines()
+SPACED = CLEAN.replace("a,,", "a,NA,NA").replace(",", " ").splitlines()
 VARIANTS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
@@ -16,6 +22,11 @@ VARIANTS = {
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "title": "Survey of 2026\n\n" + CLEAN,
     "padded title": "Survey of 2026,,\n,,\n" + CLEAN,
+    "title with a number": "Year,2026,\n" + CLEAN,
+    "group names": "Who,Sizes,\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "R's write.table": "\n".join(f'"{n}" ' * bool(n) + x for n, x in enumerate(SPACED)),
+    "exponents": CLEAN.replace("30", "3E+01").replace("-3.5", "−35e-1"),
     "no header": "\n".join(LINES[1:]),
     "NA": CLEAN.replace("a,,", "a,NA,nan"),
     "dates": CLEAN.replace("a,", "02.01.2027,").replace("b,", "3.1.27,"),
@@ -30,10 +41,10 @@ VARIANTS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, columns=None, header=None):
+    def read(text, columns=None, excluded=None, categorical=None, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return measurements(*read_table(path, header), columns)
+        return choose(tables.read(path, **options), columns, excluded, categorical)
 
     return read
 
@@ -70,12 +81,21 @@ def test_columns_are_chosen_and_the_rest_explained(read):
         ("x;y\n1,5;1.200\n2,5;3\n", "'1.200' on line 2"),
         ("country,2019,2020\nChad,1,2\nPeru,5,3\n", "--header or --no-header"),
         ("x\nabout 3\n4\n5\n", "'about 3' on line 2 may be the column's name"),
-        ("x\n3 mm\n4 mm\n", "numbers followed by text"),
+        ("x,y\n3 mm,1\n4 mm,7\n", "'3 mm' on line 2"),
+        ("x;y\n950;1\n1.200;7\n", "--decimal"),
+        (CLEAN.replace("41", "1e999"), "'1e999' on line 3"),
+        ("400,410,420\n.3,.1,.5\n.2,.9,.4\n", "--header or --no-header"),
+        ("0,1\n1,1\n0,0\n", "--header or --no-header"),
+        (CLEAN + "Mean,1,29\nSource: a survey\n", "'Mean' on line 8"),
+        ("x\n" + "1\n4\n2\n" * 10 + "70\n", "Line 32 holds the sums"),
+        ("x,y\n" + "".join(f"{n % 7},{n % 9 or ''}\n" for n in range(3000)) + "1,?!", "line 3002"),
+        ("x,y\n" + "ND,1\n" * 20 + "1,1\n4,3\n2,1\n8,1\n5,3\n", "'ND' on line 2"),
         ("a,b\nx,y\n", "No column holds measurements"),
         ("a,b\n", "no rows"),
         ("\n\n", "empty"),
         ("größe\n1\n".encode("cp1252"), "UTF-8"),
     ],
+    ids=lambda value: repr(value)[:40],
 )
 def test_ambiguous_and_faulty_files_are_named(read, text, message):
     with pytest.raises(ValueError, match=message):
@@ -88,3 +108,99 @@ def test_repeated_names_are_told_apart(read):
 
 def test_the_header_can_be_stated(read):
     assert list(read("country,2019,2020\nChad,1,2\nPeru,5,3\n", header=True)[0]) == ["2019", "2020"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('x\n"1,234.0"\n950\n', {}),
+        ("x;y\n1.234,0;a\n950;b\n", {}),
+        ("x;y\n1\u202f234;a\n950;b\n", {}),
+        ('x\n"1,234"\n950\n', {"decimal": "."}),
+        ("x\n1.234\n950\n", {"decimal": ","}),
+        ("größe\n1234\n950\n".encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+)
+def test_thousands_and_stated_options(read, text, options):
+    assert read(text, **options)[0].iloc[:, 0].tolist() == [1234, 950]
+
+
+def test_r_row_names_do_not_shift_the_header(read):
+    assert list(read(VARIANTS["R's write.table"])[0]) == ["length", "mass"]
+
+
+def test_names_may_be_spelled_loosely(read):
+    assert list(read(" Body Mass ,x\n1,2\n5,3\n", ["body_mass"])[0]) == ["Body Mass"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_used"),
+    [
+        ("n", np.random.default_rng(0).permutation(30), False),
+        ("n", np.arange(30.0) + 1, False),
+        ("time", 45_000 + np.arange(30) / 24, False),
+        ("Sample Number", np.arange(30) % 11, False),
+        ("tag", [f"{n**2:04}" for n in range(30)], False),
+        ("velocity", np.arange(30) ** 2, True),
+        ("NO", np.arange(30) % 11, True),
+        ("humid", np.arange(30) % 11, True),
+    ],
+)
+def test_identifiers_are_not_measurements(read, name, values, is_used):
+    table = pd.DataFrame({"x": np.sin(np.arange(30)), name: values})
+    assert (name in read(table.to_csv(index=False))[0]) == is_used
+
+
+def test_words_are_used_on_request_or_when_there_is_nothing_else(read):
+    assert read(CLEAN, ["kind"])[0]["kind"].tolist() == list("ababab")
+    answers = read("q,r\nnone,no\nsome,NA\nnone,yes\nsome,no\n")[0]
+    assert answers.notna().sum().tolist() == [4, 3]
+    with pytest.raises(ValueError, match="'A' on line 6, in column 'kind', is spelled 'a'"):
+        read(CLEAN.replace("a,4", "A,4"), ["kind"])
+    literal = read(CLEAN.replace("a,4", "A,4"), excluded=["mass"], categorical=["kind"])[0]
+    assert literal.nunique().to_dict() == {"kind": 3, "length": 5}
+
+
+def test_a_wide_table(tmp_path):
+    values = np.random.default_rng(0).normal(size=(2, 8000))
+    pd.DataFrame(values).add_prefix("x").to_csv(tmp_path / "wide.csv", index=False)
+    found = tables.read(tmp_path / "wide.csv").numbers(["x7999"])
+    assert found["x7999"].tolist() == values[:, -1].tolist()
+
+
+def test_parquet(tmp_path):
+    table = pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 3, 90, 4, 11, 50])
+    table.assign(lists=[[1, 2]] * 6, day=pd.Timestamp("2026-01-01")).to_parquet(tmp_path / "t.pq")
+    np.testing.assert_array_equal(choose(tables.read(tmp_path / "t.pq"))[0], VALUES)
+
+
+def test_workbooks(tmp_path):
+    path, book = tmp_path / "table.XLSX", openpyxl.Workbook()
+    book.active.append(["Notes on the survey"])
+    sheet = book.create_sheet("Data")
+    rows = [["a", *(None if np.isnan(x) else x for x in row)] for row in VALUES]
+    for row in [["Survey"], [], ["kind", "length", "mass"], *rows]:
+        sheet.append([None, *row])
+    book.save(path)
+    np.testing.assert_array_equal(choose(tables.read(path))[0], VALUES)
+
+    book.copy_worksheet(sheet)["D5"] = "#DIV/0!"
+    book.save(path)
+    with pytest.raises(ValueError, match="Choose a sheet with --sheet"):
+        tables.read(path)
+    with pytest.raises(ValueError, match="'#DIV/0!' on row 5, in column 'mass'"):
+        choose(tables.read(path, sheet="data copy"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_limits_and_damage(tmp_path, monkeypatch, suffix):
+    path, table = tmp_path / f"table.{suffix}", pd.read_csv(io.StringIO(CLEAN))
+    getattr(table, f"to_{suffix.replace('xlsx', 'excel')}")(path)
+    for unit in ("bytes", "cells", "columns"):
+        with monkeypatch.context() as patch:
+            patch.setattr(_limits, f"MAX_{unit.upper()}", 2)
+            with pytest.raises(ValueError, match=f"{unit}.*the limit is 2"):
+                tables.read(path)
+    path.write_bytes(path.read_bytes()[:-20] + b"\xff")
+    with pytest.raises(ValueError, match=r"damaged|not UTF-8"):
+        tables.read(path)

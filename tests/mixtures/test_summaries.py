@@ -69,3 +69,11 @@ def test_summaries_of_many_rows():
     np.testing.assert_allclose(partitions.uncertainty(truth, draws), np.mean(draws != truth, 0))
     with pytest.raises(ValueError, match="too many"):
         partitions.coclustering(draws)
+
+
+def test_a_row_torn_between_clusters_joins_one_but_an_outlier_does_not():
+    groups = np.repeat([0, 1, 2], [30, 25, 20])
+    draws = [[*groups, torn, 3] for torn in [0] * 4 + [1] * 3 + [2] * 3]
+    least = partitions.minimize_vi(draws)
+    assert np.bincount(least).tolist() == [30, 25, 20, 1, 1]
+    assert np.bincount(partitions.seat_strays(least, draws)).tolist() == [31, 25, 20, 1]

@@ -27,7 +27,6 @@ MAX_COLLAPSED_NUMBERS = 2**25  # rows * features, all of which collapsed Gibbs s
 _COLLAPSED_WORK = 2500  # rows * features, up to which "mcmc" is collapsed
 _ROOMY_WORK = 200_000
 _SEARCH_ROWS = 1000  # from which the chains start where variational searches end
-_USUAL_SAMPLES = 400
 _MOST_SAMPLES = 12_800
 _SAMPLING_BUDGET = 4e10  # the work of all kept sweeps, beyond which a run is not extended
 _KEPT_STATES = 256
@@ -118,9 +117,7 @@ def start(
 
 def lengths(run: Run, settings: Settings) -> tuple[int, int]:
     """Of warm-up and of the first kept stretch."""
-    samples = ROUND * int(
-        np.clip(_SAMPLING_BUDGET / 3 / run.work / ROUND, 8, _USUAL_SAMPLES // ROUND)
-    )
+    samples = ROUND * int(np.clip(_SAMPLING_BUDGET / 3 / run.work / ROUND, 8, 40))
     warmup = samples * 3 // 4 if len(run.order) <= _SEARCH_ROWS else samples // 4
     if settings.num_warmup is not None:
         warmup = settings.num_warmup
@@ -130,18 +127,18 @@ def lengths(run: Run, settings: Settings) -> tuple[int, int]:
 def review(run: Run) -> tuple[Run, int]:
     """A default run after a kept stretch, and how many sweeps it should go on for.
 
-    It doubles while its chains disagree and that is affordable. If they agree in its second half,
-    the first was still warm-up, and is dropped.
+    Its draws double while its chains disagree and that is affordable. Chains that mix so slowly
+    were also slow to leave their start, so the first half of the old draws becomes warm-up.
     """
     assert run.info is not None
     done = run.info.entropy.shape[1]
-    if _agree(run):
+    is_affordable = 2 * done <= _MOST_SAMPLES and 2 * done <= _SAMPLING_BUDGET / run.work
+    if not is_affordable or all(diagnostics.rhat(x) < MAX_RHAT for x in run.trace.values()):
         return run, 0
-    kept = {sweep: state for sweep, state in run.kept.items() if sweep > run.num_sweeps - done // 2}
-    later = run._replace(info=Info(*(x[:, done - done // 2 :] for x in run.info)), kept=kept)
-    if done // 2 >= _USUAL_SAMPLES and _agree(later):
-        return later, 0
-    return run, done * (2 * done <= min(_MOST_SAMPLES, _SAMPLING_BUDGET / run.work))
+    staying = done // 2
+    kept = {sweep: state for sweep, state in run.kept.items() if sweep > run.num_sweeps - staying}
+    info = Info(*(values[:, -staying:] for values in run.info))
+    return run._replace(info=info, kept=kept), 2 * done - staying
 
 
 def advance(run: Run, num_sweeps: int, *, keep: bool) -> Iterator[Run]:
@@ -166,10 +163,6 @@ def advance(run: Run, num_sweeps: int, *, keep: bool) -> Iterator[Run]:
             info = _joined(list(infos), 0)
             run = _remember(run._replace(info=_joined([run.info, info], 1) if run.info else info))
         yield run
-
-
-def _agree(run: Run) -> bool:
-    return all(diagnostics.rhat(values) < MAX_RHAT for values in run.trace.values())
 
 
 def _num_teams(num_chains: int, collapsed: bool) -> int:
