@@ -1,89 +1,77 @@
-"""Simulation-based calibration of msb_posterior, and a check of the errors that it reports.
+"""Simulation-based calibration of every method of inference, in JAX's default float32.
 
-Each data set is a measure drawn from the prior and counts drawn from that measure. If the posterior
-is right, its 90% intervals hold the measure's masses 90% of the time. The first data sets are
-fitted twice, and the gap between the two fits is set against their reported errors.
+Each trial draws the unknowns from the prior, draws data from them, and ranks the truth among the
+posterior's draws. If the posterior is right, those ranks are uniform.
 
-    python experiments/calibration.py [--quick]
+    python experiments/calibration.py [--quick] [--only WORD ...] [--seed N]
 """
 
 import argparse
-import itertools
+import sys
 import time
 import warnings
+import zlib
 
-import jax
 import numpy as np
+from calibrations import measures, mixtures, models
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 
-from msb_jax import generators, msb
-from msb_jax.infer import msb_posterior
-
-GRAPHS = {"cycle": (generators.cycle, 36), "path": (generators.path, 30)}
-COLUMNS = [
-    "Graph",
-    "Rate",
-    "n",
-    "Coverage",
-    "Error of a mean, in sd: median, worst",
-    "Error of the log evidence: median, worst",
-    "Gap over reported error: means, evidence",
-    "Converged",
-    "Median seconds",
-]
+LEVEL = 1e-4  # of each row's test, so a sound table fails about once in 250 seeds
+CASES = mixtures.CASES | measures.CASES | models.CASES
 
 
-def calibrate(key, generator, total, num_sets, num_twice):
-    prior_key, *keys = jax.random.split(key, 1 + num_sets + num_twice)
-    with jax.enable_x64(True):  # distant states get masses far below the default tolerance
-        truths = msb.sample(prior_key, np.array(generator, float), tol=1e-16, sample_shape=num_sets)
-    truths = np.asarray(truths.measure)
-    data = np.random.default_rng(np.asarray(jax.random.key_data(key))).multinomial(total, truths)
-    fits, seconds = [], []
-    for fit_key, counts in zip(keys, itertools.cycle(data)):
-        start = time.perf_counter()
-        fits.append(msb_posterior(fit_key, generator, counts, method="monte_carlo"))
-        seconds.append(time.perf_counter() - start)
+def ranks(rng, truths, draws):
+    """Of truths (trials, quantities) among draws (trials, draws, quantities), from 0 to 1."""
+    truths, draws = np.asarray(truths, float)[:, None], np.asarray(draws, float)
+    if not (np.isfinite(truths).all() and np.isfinite(draws).all()):
+        raise FloatingPointError("A trial has a value that is not finite.")
+    tied = np.isclose(draws, truths, rtol=1e-9, atol=0)
+    below, ties = np.sum((draws < truths) & ~tied, 1), tied.sum(1)
+    return (below + rng.random(below.shape) * (ties + 1)) / (draws.shape[1] + 1)
 
-    low, high = np.quantile([fit.draws for fit in fits[:num_sets]], [0.05, 0.95], axis=1)
-    covered = ((low <= truths) & (truths <= high)).mean(1)
-    mean_errors = [(fit.mean_error / fit.draws.std(0)).max() for fit in fits]
-    log_errors = [fit.log_moment_error for fit in fits]
-    pairs = list(zip(fits, fits[num_sets:], strict=False))
-    mean_gaps = [(a.mean - b.mean) / np.hypot(a.mean_error, b.mean_error) for a, b in pairs]
-    log_gaps = [
-        (a.log_moment - b.log_moment) / np.hypot(a.log_moment_error, b.log_moment_error)
-        for a, b in pairs
-    ]
-    return [
-        f"{covered.mean():.1%} ± {100 * covered.std(ddof=1) / np.sqrt(num_sets):.1f}",
-        f"{np.median(mean_errors):.3f}, {np.max(mean_errors):.3f}",
-        f"{np.median(log_errors):.2f}, {np.max(log_errors):.2f}",
-        ", ".join(f"{np.sqrt(np.mean(np.square(gaps))):.1f}" for gaps in (mean_gaps, log_gaps)),
-        f"{sum(fit.converged for fit in fits)} of {len(fits)}",
-        f"{np.median(seconds):.1f}",
-    ]
+
+def p_value(ranks):
+    """Neyman's smooth test for a shift or a wrong spread, corrected for the number of quantities."""
+    terms = [np.sqrt(12) * (ranks - 0.5), np.sqrt(180) * ((ranks - 0.5) ** 2 - 1 / 12)]
+    score = len(ranks) * np.square(np.mean(terms, axis=1)).sum(0)
+    return min(stats.chi2.sf(score.max(), 2) * len(score), 1)
+
+
+def calibrate(name, num_trials, seed=0):
+    """The ranks (trials, quantities) of one case."""
+    rng = np.random.default_rng([seed, zlib.crc32(repr(name).encode())])
+    with warnings.catch_warnings(
+        action="ignore", category=ConvergenceWarning
+    ):  # the runs are short
+        return ranks(rng, *CASES[name](rng, num_trials))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--rates", nargs="+", type=float, default=[30, 300])
-    parser.add_argument("--sizes", nargs="+", type=int, default=[20, 200, 2000])
-    parser.add_argument("--sets", type=int, default=40, help="data sets for each case")
-    parser.add_argument("--twice", type=int, default=10, help="how many of them to fit twice")
-    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="in a row's name")
+    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--quick", action="store_const", dest="trials", const=40)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if options.quick:
-        vars(options).update(graphs=["cycle"], rates=[30], sizes=[20], sets=4, twice=2)
-    warnings.filterwarnings("ignore", "The MSB posterior did not converge")  # they are counted
 
-    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
-    for graph, rate, total in itertools.product(options.graphs, options.rates, options.sizes):
-        build, size = GRAPHS[graph]
-        key = jax.random.key(hash((size, rate, total)) % 2**31)
-        cells = calibrate(key, build(size, rate), total, options.sets, options.twice)
-        print(f"| {graph} of {size} | {rate:g} | {total:,} |", " | ".join(cells), "|", flush=True)
+    print("| Method | Model | Quantities | In the central 50% | In the 90% | p | Seconds |")
+    print("|---" * 7 + "|")
+    failed = False
+    for name in CASES:
+        if any(word in " ".join(name) for word in options.only):
+            start, found = time.perf_counter(), calibrate(name, options.trials, options.seed)
+            inside = [f"{np.mean(abs(found - 0.5) < level / 2):.1%}" for level in (0.5, 0.9)]
+            p = p_value(found)
+            verdict, seconds = (
+                f"{p:.2g}" + " **fails**" * int(p < LEVEL),
+                time.perf_counter() - start,
+            )
+            cells = [*name, str(found.shape[1]), *inside, verdict, f"{seconds:.0f}"]
+            print("|", " | ".join(cells), "|", flush=True)
+            failed |= p < LEVEL
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -11,7 +11,7 @@ import pytest
 
 from msb_jax import DPMixture, MSBSmoother, crp, distributions, dp, gem, generators, markov, msb
 from tests.exact import A
-from tests.mixtures.reference import BASE
+from tests.exact_mixtures import BASE
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -46,7 +46,7 @@ def _accepted(stream: Stream, lane: Array, step: Array, mode: Array) -> Array:
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         number, kept = carry
-        words = Stream(stream.high, stream.low + number.astype(np.uint32)).pairs(lane, step, number)
+        words = stream.retry(number).pairs(lane, step, number)
         x = to_normal(words[0]) * lax.rsqrt(9 * mode)
         # The log acceptance ratio is 3 * mode * (log1p(x) less its first three Taylor terms).
         series = x**4 * (-1 / 4 + x * (1 / 5 + x * (-1 / 6 + x / 7)))

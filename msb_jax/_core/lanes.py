@@ -95,3 +95,9 @@ def lookup(table: Array, index: Array) -> Array:
 def add_at(totals: Array, index: Array, amounts: Array) -> Array:
     """Add amounts at indices known to be in range."""
     return totals.at[index].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def in_lanes(table: Array, rows: Array) -> Array:
+    """``table[rows[..., i], i]`` for each lane i."""
+    lanes = jnp.broadcast_to(jnp.arange(table.shape[1], dtype=rows.dtype), rows.shape)
+    return lookup(table.ravel(), rows * table.shape[1] + lanes)

@@ -57,6 +57,11 @@ class Stream(NamedTuple):
         """An independent stream for no cipher call. Neighbours of neighbours may coincide."""
         return Stream(self.high + jnp.uint32(number), self.low)
 
+    def retry(self, number: Array) -> "Stream":
+        """The same for a rejection sampler. It lies far from the keys of other small seeds."""
+        stride = number.astype(np.uint32) * np.uint32(_GOLDEN_RATIO >> 32)
+        return Stream(self.high ^ stride, self.low + stride)
+
     def words(self, lane: ArrayLike, step: ArrayLike, dtype: DTypeLike) -> Array:
         """Uniform unsigned integers, as wide as the floating type ``dtype``."""
         left, right = self.encrypt(lane, step)

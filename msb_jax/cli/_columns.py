@@ -9,7 +9,7 @@ import pandas as pd
 
 from msb_jax.cli._report import abridge
 from msb_jax.tables import Table, _cells
-from msb_jax.tables._table import folded
+from msb_jax.tables._names import folded
 
 _IDENTIFIER = re.compile(
     r"(?i:^(.*[\W_])?(id|uuid|guid)$|^id[\W_]|^(index|idx|rownames|unnamed: \d+|__index_level.*)$)"

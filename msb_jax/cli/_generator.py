@@ -12,7 +12,7 @@ from msb_jax.cli import _input
 from msb_jax.cli._arguments import BUILDERS
 from msb_jax.tables import Table
 from msb_jax.tables._cells import is_missing, is_number, where
-from msb_jax.tables._table import find_name
+from msb_jax.tables._names import find_name
 
 MAX_STATES = 4096
 _NEEDS = {"path": "states", "cycle": "states", "grid": "states", "dirichlet": "concentration"}

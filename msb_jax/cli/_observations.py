@@ -8,7 +8,7 @@ import pandas as pd
 from msb_jax.cli import _calendar
 from msb_jax.inference.msb.limits import MAX_TOTAL_COUNT
 from msb_jax.tables import Table, _cells
-from msb_jax.tables._table import folded
+from msb_jax.tables._names import folded
 
 
 class Observations(NamedTuple):

@@ -13,7 +13,7 @@ from msb_jax.cli._report import abridge, describe_convergence, provenance
 from msb_jax.cli._rows import MODEL_FILE, usable_rows
 from msb_jax.estimators import DPMixture
 from msb_jax.tables import Table
-from msb_jax.tables._table import folded
+from msb_jax.tables._names import folded
 
 _FILES = ("predictions.csv", "predictions.json")
 _ROWS_AT_ONCE = 50_000

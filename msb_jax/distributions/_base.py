@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Distribution, ExpandedDistribution, Independent, constraints
 
 from msb_jax._core import checks
 
@@ -64,3 +64,9 @@ class PitmanYor(Process):
 def with_rank(array: Any, rank: int) -> Any:
     """Leading axes of length one, so that parameters still line up once vmap or scan adds one."""
     return array if array.ndim == rank else array.reshape((1,) * (rank - array.ndim) + array.shape)
+
+
+def unwrap(law: Distribution) -> Any:
+    while isinstance(law, Independent | ExpandedDistribution):
+        law = law.base_dist
+    return law

@@ -10,7 +10,8 @@ from msb_jax import gem
 from msb_jax._core import checks, sticks
 from msb_jax._core.checks import Numeric, Shape
 from msb_jax.distributions._base import PitmanYor
-from msb_jax.distributions._gem_latent import StickSupport, guard_parameters
+from msb_jax.distributions._gem_guard import guard_parameters
+from msb_jax.distributions._gem_support import StickSupport
 
 
 class _KeepsSupport(Distribution):

@@ -6,15 +6,13 @@ import numpyro
 from jax import Array
 from numpyro.distributions import (
     Distribution,
-    ExpandedDistribution,
-    Independent,
     constraints,
 )
 from numpyro.infer.reparam import Reparam
 
 from msb_jax._core import stick_noise, sticks
 from msb_jax._core.checks import Shape
-from msb_jax.distributions._base import PitmanYor
+from msb_jax.distributions._base import PitmanYor, unwrap
 from msb_jax.distributions._gem import GEM
 
 
@@ -35,10 +33,7 @@ class GEMReparam(Reparam):
     def __call__(self, name: str, fn: Distribution, obs: Any) -> tuple[None, Array]:
         if obs is not None:
             raise ValueError(f"GEMReparam is for latent sites, but {name!r} is observed.")
-        inner = fn
-        while isinstance(inner, Independent | ExpandedDistribution):
-            inner = inner.base_dist
-        if not isinstance(inner, GEM):
+        if not isinstance(inner := unwrap(fn), GEM):
             raise TypeError(f"GEMReparam needs a GEM site, but {name!r} is {type(inner).__name__}.")
         law = _Noise(inner.concentration, inner._static_discount, inner.num_sticks - 1, None)
         noise = numpyro.sample(

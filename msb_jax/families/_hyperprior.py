@@ -17,6 +17,7 @@ import math
 
 import numpy as np
 
+from msb_jax._core import choice
 from msb_jax._core.arrays import Values, namespace, product
 from msb_jax._core.noise import Noise
 from msb_jax.families import _wishart
@@ -82,5 +83,4 @@ def _choose(uniform: Values | None, log_weights: Values) -> Values:
     if uniform is None:
         return log_weights.argmax(0)
     weights = namespace(log_weights).exp(log_weights - log_weights.max(0))
-    running = product(np.tri(len(weights)), weights)
-    return (running < uniform * running[-1]).sum(0)
+    return choice.for_few(weights, uniform)[0]

@@ -16,13 +16,14 @@ from numpyro.infer import init_to_uniform
 
 from msb_jax._core import checks
 from msb_jax.distributions import ChineseRestaurant, MarkovChain, MarkovStickBreaking
+from msb_jax.distributions._base import unwrap
 from msb_jax.inference.moves import walk
 from msb_jax.kernel._label_site import LabelSite
 from msb_jax.kernel._measure_site import MeasureSite
 from msb_jax.kernel._path_site import PathSite
 from msb_jax.kernel._site import Integers, Site
 from msb_jax.kernel._slots import Plate, Slotted
-from msb_jax.kernel._target import Point, Target, unwrap
+from msb_jax.kernel._target import Point, Target
 
 _MAX_CUSTOMERS_WITHOUT_SLOTS = 1000
 
@@ -69,6 +70,11 @@ def draw_point(key: Array, target: Target, strategy: Callable[[dict], Any]) -> t
     def on_latent(message: dict) -> Any:
         if (site := known.get(message["name"]) or _describe(message)) is None:
             return None
+        if message["value"] is not None:
+            raise ValueError(
+                f"Latent site {site.name!r} has a value already: GibbsNUTS cannot move a site that "
+                "is substituted or inside scan. To fix its value, use obs= or handlers.condition."
+            )
         latent, value = site.start(message["kwargs"]["rng_key"], unwrap(message["fn"]))
         if isinstance(site, Integers) and (given := strategy(message)) is not None:
             within = partial(checks.is_index, length=site.num_values)
@@ -116,11 +122,10 @@ def _describe(message: dict) -> Any:
                 "Sum it out, as MixtureSameFamily does, or use ChineseRestaurant or MarkovChain."
             )
         return None
-    altered = masked or message["scale"] is not None or message["kwargs"]["sample_shape"]
-    if altered or message.get("_control_flow_done"):
+    if masked or message["scale"] is not None or message["kwargs"]["sample_shape"]:
         raise ValueError(
             f"Latent site {name!r} may be in plates, but GibbsNUTS cannot take it masked, scaled, "
-            "subsampled, with a sample_shape or inside scan."
+            "subsampled or with a sample_shape."
         )
     law._check()
     if isinstance(law, MarkovStickBreaking):

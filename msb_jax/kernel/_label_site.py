@@ -15,7 +15,7 @@ from msb_jax._core import checks
 from msb_jax.inference.moves import seating
 from msb_jax.kernel import _slots
 from msb_jax.kernel._site import Integers
-from msb_jax.kernel._target import Point, Run, Target, change
+from msb_jax.kernel._target import Point, Run, Target
 
 # With few rows a sweep costs less than a step of NUTS, and new candidates help more.
 _ROWS_PER_UPDATE = 400
@@ -65,21 +65,12 @@ class LabelSite(Integers):
             new = jax.vmap(seating.sweep_table)(uniforms, old, table, *parameters)
             return self.confirm(for_table, target, point, table, new)
 
-        before = self.likelihood(target, point, old)
+        def sweep(
+            labels: Array, log_likelihood: Any, uniforms: Array, own: tuple[Array, Array]
+        ) -> Array:
+            return seating.sweep(uniforms, labels, log_likelihood, *own, self.num_values)
 
-        def update_one(latent: Array, member: tuple[Array, ...]) -> tuple[Array, None]:
-            index, uniforms, concentration, discount = member
-
-            def log_likelihood(labels: Array) -> Array:
-                return change(self.likelihood(target, point, latent.at[index].set(labels)), before)
-
-            labels = seating.sweep(
-                uniforms, latent[index], log_likelihood, concentration, discount, self.num_values
-            )
-            return latent.at[index].set(labels), None
-
-        members = (jnp.arange(self.count), uniforms, *parameters)
-        return point.with_site(self.name, lax.scan(update_one, old, members)[0])
+        return self.in_turn(target, point, sweep, uniforms, parameters)
 
     def diagnose(self, target: Target, point: Point, run: Run) -> dict[str, Array]:
         sizes = self.sizes(point.discrete[self.name]).reshape(*self.shape[:-1], -1)

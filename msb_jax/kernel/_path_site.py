@@ -5,13 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from msb_jax import markov
 from msb_jax._core.numerics import safe_log
 from msb_jax.inference.moves import paths
 from msb_jax.kernel._site import Integers
-from msb_jax.kernel._target import Point, Run, Target, change
+from msb_jax.kernel._target import Point, Run, Target
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,11 @@ class PathSite(Integers):
             new = self._draw(move_key, law, table)
             return self.confirm(jax.random.uniform(accept_key), target, point, table, new)
 
-        before = self.likelihood(target, point, point.discrete[self.name])
+        def sweep(path: Array, log_likelihood: Any, key: Array, logs: tuple[Array, Array]) -> Array:
+            return paths.sweep(key, path, *logs, log_likelihood)
 
-        def update_one(latent: Array, member: tuple[Array, ...]) -> tuple[Array, None]:
-            index, key, *logs = member
-
-            def log_likelihood(path: Array) -> Array:
-                return change(self.likelihood(target, point, latent.at[index].set(path)), before)
-
-            path = paths.sweep(key, latent[index], logs[0], logs[1], log_likelihood)
-            return latent.at[index].set(path), None
-
-        members = (jnp.arange(self.count), jax.random.split(key, self.count), *self._logs(law))
-        return point.with_site(
-            self.name, lax.scan(update_one, point.discrete[self.name], members)[0]
+        return self.in_turn(
+            target, point, sweep, jax.random.split(key, self.count), self._logs(law)
         )
 
     def diagnose(self, target: Target, point: Point, run: Run) -> dict[str, Array]:

@@ -1,11 +1,12 @@
 """What the kernel asks of each kind of site that it updates itself."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from msb_jax.inference.moves import metropolis
 from msb_jax.kernel._rows import Rows
@@ -68,6 +69,23 @@ class Integers(Site):
         assert self.rows
         table = self.rows.table(lambda x: self.likelihood(target, point, x), self.num_values)
         return table.reshape(self.count, -1, self.num_values)
+
+    def in_turn(
+        self, target: Target, point: Point, sweep: Callable[..., Array], *own: Any
+    ) -> Point:
+        """Update one member at a time, by ``sweep(values, log_likelihood, *its own arguments)``."""
+        old = point.discrete[self.name]
+        before = self.likelihood(target, point, old)
+
+        def update(latent: Array, member: tuple[Any, ...]) -> tuple[Array, None]:
+            index, *arguments = member
+
+            def log_likelihood(values: Array) -> Array:
+                return change(self.likelihood(target, point, latent.at[index].set(values)), before)
+
+            return latent.at[index].set(sweep(latent[index], log_likelihood, *arguments)), None
+
+        return point.with_site(self.name, lax.scan(update, old, (jnp.arange(self.count), *own))[0])
 
     def confirm(
         self, uniform: Array, target: Target, point: Point, table: Array, new: Array

@@ -13,6 +13,7 @@ from jax import Array
 from numpyro.infer import init_to_uniform
 
 from msb_jax._core import rates
+from msb_jax.distributions._base import unwrap
 from msb_jax.inference.moves import walk
 from msb_jax.kernel._discovery import Outline, discover, draw_point
 from msb_jax.kernel._label_site import LabelSite
@@ -20,7 +21,7 @@ from msb_jax.kernel._measure_site import MeasureSite
 from msb_jax.kernel._rows import find_rows
 from msb_jax.kernel._site import Integers, Site
 from msb_jax.kernel._slots import are_slots, is_overrun
-from msb_jax.kernel._target import Point, Target, eagerly, unwrap
+from msb_jax.kernel._target import Point, Target, eagerly
 
 _MAX_DEFAULT_STICKS = 2**14
 _PRIOR_DRAWS = 1024

@@ -9,9 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro import handlers
-from numpyro.distributions import Distribution, ExpandedDistribution, Independent, biject_to
+from numpyro.distributions import Independent, biject_to
 from numpyro.distributions.util import sum_rightmost
 from numpyro.primitives import Messenger
+
+from msb_jax.distributions._base import unwrap
 
 Terms = dict[str, Array]
 # From a site's distribution to its value, and the log density of what lies behind that value.
@@ -111,12 +113,6 @@ def eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def fixed(value: Array) -> Supplier:
     return lambda law: (value, jnp.zeros(()))
-
-
-def unwrap(law: Distribution) -> Any:
-    while isinstance(law, Independent | ExpandedDistribution):
-        law = law.base_dist
-    return law
 
 
 def change(new: Terms, old: Terms) -> Array:

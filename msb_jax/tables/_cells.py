@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 TEXT = pd.StringDtype("pyarrow")
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-"]
@@ -98,3 +100,7 @@ def where(cells: pd.Series, number: int) -> str:
 
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    return compute.utf8_trim(compute.utf8_trim_whitespace(cells), "\0")

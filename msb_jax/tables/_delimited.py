@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from msb_jax.tables._cells import is_number
-from msb_jax.tables._layout import HEAD, Row
+from msb_jax.tables._header import Row
+from msb_jax.tables._layout import HEAD
 from msb_jax.tables._limits import require_within
 
 # Commas come last, as they also occur inside the numbers of files with another separator.

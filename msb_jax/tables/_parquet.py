@@ -6,9 +6,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from msb_jax.tables._cells import TEXT
-from msb_jax.tables._layout import distinct_names, trimmed
+from msb_jax.tables._cells import TEXT, trimmed
 from msb_jax.tables._limits import require_within
+from msb_jax.tables._names import distinct_names
 
 
 def read_parquet(path: Path) -> pd.DataFrame:

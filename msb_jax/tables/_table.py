@@ -1,7 +1,5 @@
 """A table of text, and its columns as numbers."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,8 +7,8 @@ import pandas as pd
 
 from msb_jax._core.checks import is_count
 from msb_jax.tables import _cells
+from msb_jax.tables._names import find_name
 
-_MOST_NAMES_SHOWN = 30
 _CELLS_JUDGED = 20_000  # for the decimal mark
 
 
@@ -62,26 +60,6 @@ class Table:
             fault = "is not a count: whole and not negative"
             _cells.require_cells(self.cells[name], is_count(values) | values.isna(), fault)
         return counts
-
-
-def find_name(name: str, names: list[str], kind: str) -> int:
-    """The place of a name, or else of the only one that is `folded` to the same."""
-    if name in names:
-        return names.index(name)
-    matches = [place for place, other in enumerate(names) if folded(other) == folded(name)]
-    if len(matches) != 1:
-        shown = ", ".join(map(_cells.quoted, names[:_MOST_NAMES_SHOWN]))
-        raise ValueError(
-            f"There is {'more than one' if matches else 'no'} {kind} named {name!r}. The {kind}s "
-            f"are {shown}{', ..' * (len(names) > _MOST_NAMES_SHOWN)}."
-        )
-    return matches[0]
-
-
-def folded(text: str) -> str:
-    """The same for spellings that a reader would take for one word."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    return re.sub(r"[\s_]+|(?<!\d)\.|\.(?!\d)", "", text) or text
 
 
 def _decimal_mark(cells: pd.DataFrame) -> str | None:

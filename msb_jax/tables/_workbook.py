@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from msb_jax.tables._cells import is_number
-from msb_jax.tables._layout import HEAD, Row
+from msb_jax.tables._header import Row
+from msb_jax.tables._layout import HEAD
 from msb_jax.tables._limits import require_within
-from msb_jax.tables._table import find_name
+from msb_jax.tables._names import find_name
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, TypeError)
 

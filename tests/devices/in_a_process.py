@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from msb_jax import families, infer
-from tests.mixtures.reference import benchmark_prior, z_scored
+from tests.exact_mixtures import benchmark_prior, z_scored
 
 if __name__ == "__main__":
     address, number, result = sys.argv[1], int(sys.argv[2]), sys.argv[3]

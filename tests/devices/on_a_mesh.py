@@ -12,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from msb_jax import DPMixture, MSBSmoother, crp, distributions, gem, generators, infer, markov, msb
 from msb_jax.inference.mixture import chains, shards
-from msb_jax.inference.mixture.table import tally_labels, unblocked
+from msb_jax.inference.mixture.table import unblocked
+from msb_jax.inference.mixture.tallies import tally_labels
 from tests.exact import A, assert_mean
-from tests.mixtures.reference import BASE, CASES, benchmark_prior
-from tests.mixtures.test_posterior import start
+from tests.exact_mixtures import BASE, CASES, benchmark_prior
+from tests.inference.test_mixture_samplers import start
 
 jax.config.update("jax_num_cpu_devices", 4)
 KEY = jax.random.key(0)

@@ -14,12 +14,13 @@ from msb_jax import crp, families, gem, generators, infer, markov, msb
 from msb_jax.distributions import MarkovStickBreaking
 from msb_jax.inference.mixture import chains, gibbs, responsibilities
 from msb_jax.inference.mixture.state import Model
-from msb_jax.inference.mixture.table import Table, coefficients, most_gaps
+from msb_jax.inference.mixture.table import Table
+from msb_jax.inference.mixture.tallies import coefficients, most_gaps
 from msb_jax.inference.msb import bridges, levels, visits
 from tests.exact import A, assert_mean
+from tests.exact_mixtures import CASES
+from tests.inference.test_mixture_samplers import start
 from tests.kernel.test_interface import Y, mixture
-from tests.mixtures.reference import CASES
-from tests.mixtures.test_posterior import start
 from tests.processes.test_transforms import SAMPLERS
 
 TRANSITION = np.eye(len(A)) + A / 9

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from msb_jax.inference.mixture.table import tally_labels
+from msb_jax.inference.mixture.tallies import tally_labels
 from tests.exact import assert_mean
-from tests.mixtures.reference import benchmark_log_joints, benchmark_prior, z_scored
+from tests.exact_mixtures import benchmark_log_joints, benchmark_prior, z_scored
 
 pytestmark = pytest.mark.slow
 

@@ -9,7 +9,7 @@ from numpyro.infer import Predictive
 
 from msb_jax.distributions import MSBPoisson
 from tests.exact import assert_mean
-from tests.promoters import beta_poisson, beta_poisson_slopes
+from tests.exact_promoters import beta_poisson, beta_poisson_slopes
 
 BATCH = np.array([0.5, 2.0])  # as long as the number of states, to catch a confusion of axes
 

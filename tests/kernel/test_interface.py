@@ -142,6 +142,7 @@ def subsampled():
         (numpyro.handlers.scale(measure, 2.0), "cannot take it masked, scaled"),
         (numpyro.handlers.mask(measure, False), "cannot take it masked, scaled"),
         (lambda: scan(lambda c, _: (c, measure()), 0, None, length=2), "inside scan"),
+        (numpyro.handlers.substitute(measure, {"nu": np.ones(3) / 3}), "has a value already"),
         (short_plate, "index plate 'slots' of size 3"),
         (subsampled, "plate 'rows' subsamples"),
         (lambda: numpyro.sample("z", ChineseRestaurant(1.0, 5000)), "give it num_slots"),

@@ -16,8 +16,8 @@ from msb_jax.inference.moves import metropolis
 from msb_jax.kernel._sweeps import step
 from msb_jax.kernel._target import Target
 from tests.exact import A, assert_mean, seating_probability, set_partitions
+from tests.exact_mixtures import z_scored
 from tests.kernel.runs import run, traces
-from tests.mixtures.reference import z_scored
 
 pytestmark = pytest.mark.slow
 

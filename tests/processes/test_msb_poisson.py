@@ -8,7 +8,7 @@ from scipy import stats
 
 from msb_jax import generators, msb
 from tests.exact import LEVEL, A, assert_frequencies, with_diagonal
-from tests.promoters import beta_poisson, beta_poisson_slopes, master_equation
+from tests.exact_promoters import beta_poisson, beta_poisson_slopes, master_equation
 
 # Rates (kon, koff, ksyn), and the float32 errors allowed in log P and in its slopes, relative to
 # one plus their size. Rounding builds up over the levels between the modes, or below a sharp one.

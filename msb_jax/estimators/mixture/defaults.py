@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msb_jax import families
-from msb_jax._core import checks
 from msb_jax.estimators.mixture import measurements
 from msb_jax.estimators.mixture.columns import Columns, places_of
 from msb_jax.estimators.mixture.units import Units
@@ -79,17 +78,6 @@ def adapt(
     ]
     family = parts[0] if len(parts) == 1 else families.Product(parts, widths)
     return Adapted(family.for_data(rows), found, weights)
-
-
-def require_supported(family: Family, rows: np.ndarray, columns: Columns, units: Units) -> None:
-    """Refuse a value that the family cannot produce."""
-    if np.any(refused := ~family.supports(rows) & ~np.isnan(rows)):
-        column, row = checks.first_index(refused)
-        part = family.part_of(column) if isinstance(family, families.Product) else family
-        raise ValueError(
-            f"{type(part).__name__} components take {part.support}, but column "
-            f"{columns.names[units.modelled[column]]!r} has {rows[column, row]:g} in row {row}."
-        )
 
 
 def _resolve(chosen: list[Choice], columns: Columns, cells: np.ndarray) -> list[Choice]:

@@ -15,13 +15,13 @@ from tqdm.auto import tqdm
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
-from msb_jax.estimators.mixture import archive, defaults, results, sampling, ties, weights
+from msb_jax.estimators.mixture import archive, defaults, results, sampling, weights
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.predictions import Predictions
 from msb_jax.estimators.mixture.results import Results, Roster
+from msb_jax.estimators.mixture.rows import training_rows
 from msb_jax.estimators.mixture.sampling import Run
 from msb_jax.estimators.mixture.settings import Settings
-from msb_jax.estimators.mixture.units import require_near
 from msb_jax.families import Family
 from msb_jax.inference.mixture.search import Search
 from msb_jax.inference.mixture.variational import Prior
@@ -162,7 +162,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
             return self._search(rng, *adapted, settings, past=None)
         cells = self._read(X)[0]
         shifts = self._units.log_density_shift(cells)
-        rows = self._training_rows(rng, cells, self._summary.prior.family)
+        rows = training_rows(rng, cells, self._summary.prior.family, self._columns, self._units)
         counts = weights.checked(sample_weight, rows.shape[1], is_whole_table=False)
         counts = counts / self._units.copies
         prior, past = self._summary.prior, self._summary.sums
@@ -237,22 +237,10 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         family, self._units, counts = defaults.adapt(
             chosen, self._columns, cells, counts, self.resolution, is_stream=is_stream
         )
-        rows = self._training_rows(rng, cells, family)
+        rows = training_rows(rng, cells, family, self._columns, self._units)
         learn = settings.concentration is None
         prior = Prior(family, settings.concentration or 1.0, settings.discount, learn)
         return rows, counts, prior, self._units.log_density_shift(cells)
-
-    def _training_rows(
-        self, rng: np.random.Generator, cells: np.ndarray, family: Family
-    ) -> np.ndarray:
-        units = self._units
-        require_near(cells, units)
-        rows = units.inward(cells)
-        defaults.require_supported(family, rows, self._columns, units)
-        for column, place in enumerate(units.modelled):
-            if place in units.heaped:
-                ties.spread_heaps(rng, rows[column], units.steps[place] / units.scale[place])
-        return rows
 
     def _search(
         self,

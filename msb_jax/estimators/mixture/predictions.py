@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from msb_jax._core import checks
 from msb_jax._core.noise import HostNoise
-from msb_jax.estimators.mixture import defaults
 from msb_jax.estimators.mixture.columns import Columns, as_table
+from msb_jax.estimators.mixture.rows import require_supported
 from msb_jax.estimators.mixture.summary import Summary
 from msb_jax.estimators.mixture.units import Units
 from msb_jax.inference.mixture import predictive
@@ -96,5 +96,5 @@ class Predictions:
         validate_data(self, X, reset=False, skip_check_array=True)
         cells = self._columns.encode(table)
         rows = self._units.inward(cells)
-        defaults.require_supported(self._summary.prior.family, rows, self._columns, self._units)
+        require_supported(self._summary.prior.family, rows, self._columns, self._units)
         return cells, rows

@@ -11,13 +11,12 @@ import numpy as np
 from msb_jax import diagnostics
 from msb_jax._core.fusion import on_cpu
 from msb_jax.estimators.mixture.settings import Settings
-from msb_jax.inference.mixture import chains, seeding, shards
-from msb_jax.inference.mixture import table as tables
+from msb_jax.inference.mixture import chains, seeding, shards, tallies
 from msb_jax.inference.mixture.chains import ROUND, Team
 from msb_jax.inference.mixture.gibbs import Info
 from msb_jax.inference.mixture.search import Options, Search
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import Table
+from msb_jax.inference.mixture.table import Table, block_length, round_up, shuffle
 from msb_jax.inference.mixture.variational import Prior
 from msb_jax.inference.workers import devices, map_in_float64, num_cores, one_blas_thread
 
@@ -84,7 +83,7 @@ def start(
     settings: Settings,
 ) -> Run:
     family, num_rows = prior.family, len(weights)
-    numbers = num_rows * len(tables.features(family, rows[:, :1]))
+    numbers = num_rows * len(tallies.features(family, rows[:, :1]))
     collapsed = settings.method == "collapsed" or (
         settings.method == "mcmc" and numbers <= _COLLAPSED_WORK
     )
@@ -95,10 +94,10 @@ def start(
         prior.discount,
         prior.learn_concentration,
         weighted=bool(np.any(weights != 1)),
-        most_gaps=tables.most_gaps(family, rows),
+        most_gaps=tallies.most_gaps(family, rows),
     )
-    length = min(tables.block_length(family, rows), tables.round_up(num_rows, 96))
-    order = tables.shuffle(rng, family, rows, length)
+    length = min(block_length(family, rows), round_up(num_rows, 96))
+    order = shuffle(rng, family, rows, length)
     rows, weights = rows[:, order], weights[order]
     table = Table.of(rows, weights, family, length)
 
@@ -177,10 +176,10 @@ def _num_teams(num_chains: int, collapsed: bool) -> int:
 def _first_capacity(model: Model, num_clusters: int, numbers: int) -> int:
     """For all but large tables, spare slots cost less than compiling again for more."""
     if model.collapsed and not (model.most_gaps or model.learn_concentration or model.discount):
-        return tables.round_up(num_clusters + 6, 16)
+        return round_up(num_clusters + 6, 16)
     if numbers < _ROOMY_WORK:
-        return tables.round_up(num_clusters + min(num_clusters + 12, 40), 32)
-    return tables.round_up(num_clusters * 9 // 8 + 10, 16)
+        return round_up(num_clusters + min(num_clusters + 12, 40), 32)
+    return round_up(num_clusters * 9 // 8 + 10, 16)
 
 
 def _starts(

@@ -18,7 +18,8 @@ from msb_jax.inference.mixture import gibbs, seeding, shards
 from msb_jax.inference.mixture.gibbs import Info
 from msb_jax.inference.mixture.shards import mesh_of
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import OVERFLOW, Table, round_up, tally_labels, unblocked
+from msb_jax.inference.mixture.table import Table, round_up, unblocked
+from msb_jax.inference.mixture.tallies import OVERFLOW, tally_labels
 
 ROUND = 10  # sweeps from one split-merge step to the next
 ROUNDS_AT_ONCE = 16
@@ -91,14 +92,13 @@ def advance(team: Team, table: Table, model: Model, num_sweeps: int) -> tuple[Te
             capacities += (min(round_up(capacities[-1] * 3 // 2, wanted), MAX_SLOTS),)
         num_slots = min(size for size in capacities if size >= wanted)
         team = team._replace(state=with_slots(team.state, num_slots), capacities=capacities)
-        team, full = _rounds(team, table, model, end, infos)
+        team, new, full = _rounds(team, table, model, end)
+        infos += new
         wanted = full * (num_slots + 1)  # to repeat the round that ran out, with the same keys
     return team, jax.tree.map(lambda *parts: np.concatenate(parts, 1), *infos)
 
 
-def _rounds(
-    team: Team, table: Table, model: Model, end: int, infos: list[Info]
-) -> tuple[Team, bool]:
+def _rounds(team: Team, table: Table, model: Model, end: int) -> tuple[Team, list[Info], bool]:
     """Queue several rounds at once. Keep those before any that ran out of slots; say if one did."""
     state, mesh, first = shards.place(team.state, table), mesh_of(table), team.num_sweeps
     states, reports = {first: state}, list[tuple[int, Any, Info]]()
@@ -112,7 +112,7 @@ def _rounds(
         states[first] = state
         reports.append((length, full, info))
 
-    done = team.num_sweeps
+    done, infos = team.num_sweeps, []
     for length, full, info in jax.device_get(reports):
         info = Info(*(values[:, :length] for values in info))
         if np.any(full) or info.full.any():
@@ -122,7 +122,7 @@ def _rounds(
         infos.append(info)
         done += length
     state = shards.fetch(states[done], table, team.state.labels.shape[1])
-    return team._replace(state=state, num_sweeps=done), done < first
+    return team._replace(state=state, num_sweeps=done), infos, done < first
 
 
 def with_slots(state: State, num_slots: int) -> State:

@@ -10,13 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from msb_jax._core import choice
 from msb_jax._core.arrays import gammaln
 from msb_jax._core.fusion import stored
 from msb_jax._core.loops import at, fold, put
 from msb_jax._core.stream import Stream
 from msb_jax.families import Family
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import Table, choose, features, tally, unblocked
+from msb_jax.inference.mixture.table import Table, unblocked
+from msb_jax.inference.mixture.tallies import features, tally
 
 
 def sweep(streams: Stream, states: State, table: Table, model: Model) -> tuple[State, Array]:
@@ -58,7 +60,7 @@ def sweep(streams: Stream, states: State, table: Table, model: Model) -> tuple[S
         logs = jnp.where(
             (others > 0.5) | (slots == free), signs * (changed_scores - scores), -jnp.inf
         )
-        slot = choose(logs, at(uniforms, index), index, factors=seats)
+        slot = choice.from_logs(logs, at(uniforms, index), index, factors=seats)
 
         moves = (slots == slot) != holds
         return (

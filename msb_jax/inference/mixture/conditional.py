@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from msb_jax._core import choice
 from msb_jax._core.arrays import product
 from msb_jax._core.fusion import on_cpu
 from msb_jax._core.lanes import lookup
@@ -24,14 +25,8 @@ from msb_jax._core.numerics import sum_before
 from msb_jax._core.stream import Stream
 from msb_jax.inference.mixture import shards
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import (
-    Table,
-    choose,
-    coefficients,
-    features,
-    over_blocks,
-    tally_at,
-)
+from msb_jax.inference.mixture.table import Table, over_blocks
+from msb_jax.inference.mixture.tallies import coefficients, features, tally_at
 
 CROWD = 4.0
 _WIDTHS = (3 / 8, 5 / 8, 1)  # shares of the slots; a CPU visits the least that has the open atoms
@@ -70,7 +65,9 @@ def sweep(stream: Stream, state: State, atoms: Atoms, table: Table, model: Model
         def among(width: int) -> Array:
             logs = product(atoms.slopes[:width], found)
             logs += completion.log_mass[:width] if completion else 0
-            return choose(logs, uniforms, index, jnp.maximum(weights, 1) if model.weighted else 1)
+            return choice.from_logs(
+                logs, uniforms, index, jnp.maximum(weights, 1) if model.weighted else 1
+            )
 
         new = lax.switch(jnp.sum(widths < num_open), [partial(among, width) for width in widths])
         labels = jnp.where(lookup(atoms.is_open, old), lookup(atoms.slots, new), old)

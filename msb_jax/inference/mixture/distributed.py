@@ -15,7 +15,8 @@ from msb_jax.inference.mixture import chains, predictive, shards
 from msb_jax.inference.mixture.predictive import Predictive
 from msb_jax.inference.mixture.search import Options, Search
 from msb_jax.inference.mixture.state import Model
-from msb_jax.inference.mixture.table import Table, block_length, most_gaps, round_up, shuffle
+from msb_jax.inference.mixture.table import Table, block_length, round_up, shuffle
+from msb_jax.inference.mixture.tallies import most_gaps
 from msb_jax.inference.mixture.variational import Prior
 
 _START_ROWS = 20_000

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from msb_jax._core.arrays import logsumexp
 from msb_jax._core.noise import HostNoise
 from msb_jax.families import Family
-from msb_jax.inference.mixture.table import coefficients, log_likelihoods, most_gaps, tally_labels
+from msb_jax.inference.mixture.tallies import coefficients, log_likelihoods, most_gaps, tally_labels
 
 _NUMBERS_PER_CALL = 2**20
 _FILLINGS = 12

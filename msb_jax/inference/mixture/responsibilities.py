@@ -11,17 +11,11 @@ import numpy as np
 from jax import Array, lax
 
 from msb_jax._core.arrays import Values, product
+from msb_jax._core.choice import relative_chances
 from msb_jax._core.lanes import for_device
 from msb_jax.families import Family
-from msb_jax.inference.mixture.table import (
-    Table,
-    coefficients,
-    log_likelihoods,
-    over_blocks,
-    relative_chances,
-    round_up,
-    tally,
-)
+from msb_jax.inference.mixture.table import Table, over_blocks, round_up
+from msb_jax.inference.mixture.tallies import coefficients, log_likelihoods, tally
 from msb_jax.inference.workers import devices, map_in_float64
 
 _BLOCKS_PER_CHUNK = 10

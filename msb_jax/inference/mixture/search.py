@@ -14,7 +14,8 @@ import numpy as np
 
 from msb_jax.inference.mixture import births, seeding, variational
 from msb_jax.inference.mixture.responsibilities import Rows
-from msb_jax.inference.mixture.table import Table, block_length, features, most_gaps, shuffle
+from msb_jax.inference.mixture.table import Table, block_length, shuffle
+from msb_jax.inference.mixture.tallies import features, most_gaps
 from msb_jax.inference.mixture.variational import Fit, Prior, Step
 from msb_jax.inference.workers import one_blas_thread
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from msb_jax.families import Family
-from msb_jax.inference.mixture.table import tally_labels
+from msb_jax.inference.mixture.tallies import tally_labels
 
 _LLOYD_STEPS = 4
 _ROWS_PER_CALL = 2**14

@@ -21,7 +21,8 @@ from msb_jax._core.noise import KeyedNoise
 from msb_jax._core.stream import Stream
 from msb_jax.inference.mixture import shards
 from msb_jax.inference.mixture.state import Model, State
-from msb_jax.inference.mixture.table import Table, features, over_blocks, tally
+from msb_jax.inference.mixture.table import Table, over_blocks
+from msb_jax.inference.mixture.tallies import features, tally
 
 NUM_PAIRS = 4
 _LAUNCH_SWEEPS = 3

@@ -11,7 +11,7 @@ import numpy as np
 from msb_jax.families import Family
 from msb_jax.inference.mixture import sticks
 from msb_jax.inference.mixture.responsibilities import Rows, Visit
-from msb_jax.inference.mixture.table import OVERFLOW
+from msb_jax.inference.mixture.tallies import OVERFLOW
 
 _EMPTY = 1e-6  # of a row
 _RELEARNING_STEPS = 4

@@ -9,14 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from msb_jax._core import checks
-from msb_jax._core.numerics import matmul
-
-
-def choose_slot(weights: Array, uniform: Array) -> tuple[Array, Array]:
-    """A slot drawn in proportion to the weights on axis 0, and the sum of those."""
-    running = matmul(np.tri(len(weights), dtype=weights.dtype), weights)
-    return jnp.sum(running < uniform[None] * running[-1:], axis=0, dtype=np.int32), running[-1]
+from msb_jax._core import checks, choice
 
 
 def table_sizes(labels: Array, num_slots: int) -> Array:
@@ -76,7 +69,7 @@ def _reseat(
 ) -> tuple[Array, Array]:
     (old, likelihoods, uniform), slots = turn, np.arange(len(sizes), dtype=np.int32)
     others = sizes - (slots == old)
-    slot, total = choose_slot(
+    slot, total = choice.for_few(
         slot_weights(others, concentration, discount) * likelihoods, 1 - uniform
     )
     slot = jnp.where(total > 0, slot, old)

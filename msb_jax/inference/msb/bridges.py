@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from msb_jax._core.lanes import add_at, lookup
+from msb_jax._core import choice
+from msb_jax._core.lanes import add_at, in_lanes, lookup
 from msb_jax._core.series import one_minus_exp
 from msb_jax._core.stream import Stream
-from msb_jax.inference.msb.particles import STEPS, choose, in_lanes, uniforms
+from msb_jax.inference.msb.particles import STEPS, uniforms
 from msb_jax.inference.msb.prior import Edges, Table
 
 ROUNDS = 256  # of STEPS events each, in one compiled call
@@ -49,7 +50,7 @@ def bridge(
         chances = lookup(resolvents.ravel(), (index * num_states + targets) * num_states + goal)
         arrival = jnp.where(state == goal, level, 0)
         weights = jnp.vstack([rates * jnp.where(level > 0, chances, 1), arrival[None]])
-        event, _ = choose(weights, points[0])
+        event, _ = choice.for_many(weights, points[0])
         busy, arrives = level > floor, event == len(targets)
         share = one_minus_exp(points[1] / (level + lookup(edges.exits, state)))
         mass = jnp.where(busy, rest * share, 0)

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from msb_jax._core.lanes import lookup
+from msb_jax._core.lanes import in_lanes, lookup
 from msb_jax._core.numerics import matmul
-from msb_jax.inference.msb.particles import Particles, in_lanes
+from msb_jax.inference.msb.particles import Particles
 from msb_jax.inference.msb.prior import Prior, Table
 
 _NODE_RATIO = 3

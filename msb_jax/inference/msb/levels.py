@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from msb_jax._core.lanes import add_at, lookup
+from msb_jax._core import choice
+from msb_jax._core.lanes import add_at, in_lanes, lookup
 from msb_jax._core.stream import Stream
 from msb_jax.inference.msb.guide import Guide
-from msb_jax.inference.msb.particles import STEPS, Particles, choose, in_lanes, uniforms
+from msb_jax.inference.msb.particles import STEPS, Particles, uniforms
 
 
 @jax.jit
@@ -35,7 +36,9 @@ def observe(
             return in_lanes(jnp.broadcast_to(appeal, left.shape), at) * in_lanes(left, at)
 
         weights = jax.vmap(transition)(states) * appeal * left
-        other, away = choose(jnp.where(states == state[None], 0, weights), points[index, 0])
+        other, away = choice.for_many(
+            jnp.where(states == state[None], 0, weights), points[index, 0]
+        )
         here = in_lanes(left, state)
         odds = guide.hedge(
             away / (transition(state) * guess(state)), state, here, first_level - index

@@ -10,8 +10,8 @@ from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric
 from msb_jax._core.stream import Stream
 from msb_jax.inference.msb import exact, limits
-from msb_jax.inference.msb.choice import choose
 from msb_jax.inference.msb.estimates import NUM_RUNS, Method, MSBPosterior
+from msb_jax.inference.msb.methods import choose
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
 from msb_jax.inference.msb.rounds import Aim, converge, least_draws

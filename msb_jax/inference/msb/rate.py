@@ -14,8 +14,8 @@ from scipy import interpolate, optimize
 from scipy.special import logsumexp, softmax
 
 from msb_jax.inference.msb import exact
-from msb_jax.inference.msb.choice import choose
 from msb_jax.inference.msb.estimates import Method, MSBPosterior, log_mean
+from msb_jax.inference.msb.methods import choose
 from msb_jax.inference.msb.normal import Normal
 from msb_jax.inference.msb.prior import Prior
 from msb_jax.inference.msb.rounds import Aim, converge, least_draws

@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from msb_jax._core.lanes import add_at, lookup
+from msb_jax._core import choice
+from msb_jax._core.lanes import add_at, in_lanes, lookup
 from msb_jax._core.numerics import matmul
 from msb_jax._core.stream import Stream
 from msb_jax.inference.msb.guide import TINY, Guide
-from msb_jax.inference.msb.particles import STEPS, Particles, choose, in_lanes, uniforms
+from msb_jax.inference.msb.particles import STEPS, Particles, uniforms
 from msb_jax.inference.msb.prior import Edges, Table
 
 LOWEST_LEVEL = 32  # Stirling's series is good to 1e-7 above it
@@ -48,7 +49,7 @@ def visit(
         index, level, (left, state, log_weight), record = carry
         targets, rates = (table[:, state] for table in edges[:2])
         prospects = in_lanes(own, targets) * in_lanes(left, targets) + in_lanes(nearby, targets)
-        edge, pull = choose(rates * prospects, points[index, 0])
+        edge, pull = choice.for_many(rates * prospects, points[index, 0])
         here, room = in_lanes(left, state), level - floor
         odds = guide.hedge(pull / (in_lanes(appeal, state) * level * here), state, here, level)
         run, proposed = _propose_run(here, level, odds, jnp.minimum(here, room), points[index, 1])

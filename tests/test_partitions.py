@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import stats
 from sklearn.metrics import mutual_info_score
 
-from msb_jax import diagnostics, partitions
+from msb_jax import partitions
 from tests.exact import set_partitions
 
 
@@ -28,23 +28,6 @@ def test_the_summary_merges_clusters_that_every_draw_cuts_differently():
     draws = np.random.default_rng(0).integers(2, size=(40, 60))
     draws[:, 40:] = 2
     assert partitions.minimize_vi(draws).tolist() == [0] * 40 + [1] * 20
-
-
-def test_ess_of_an_autoregression():
-    noise = np.random.default_rng(0).normal(size=(8, 50_000))
-    trace = signal.lfilter([1], [1, -0.8], noise)
-    assert diagnostics.ess(np.exp(trace)) == pytest.approx(trace.size * 0.2 / 1.8, rel=0.1)
-    assert diagnostics.rhat(trace) < 1.001
-
-
-def test_rhat_sees_offsets_drifts_and_stuck_chains():
-    noise = np.random.default_rng(0).normal(size=(4, 400))
-    assert diagnostics.rhat(noise + np.array([[0], [0], [0], [2]])) > 1.2
-    assert diagnostics.rhat(noise + np.linspace(0, 4, 400)) > 1.2
-    assert diagnostics.rhat([[2] * 9, [3] * 9]) == np.inf
-    assert diagnostics.ess([[2] * 100, [3] * 100]) < 5
-    assert diagnostics.rhat(np.full((2, 9), 3)) == 1
-    assert np.isnan(diagnostics.rhat([[1, 2, 3]]))
 
 
 def test_binders_loss_counts_pairs_and_is_minimised():

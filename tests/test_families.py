@@ -7,9 +7,9 @@ from scipy import special
 
 from msb_jax._core import series
 from msb_jax._core.noise import HostNoise
-from msb_jax.inference.mixture.table import coefficients, log_likelihoods, most_gaps
+from msb_jax.inference.mixture.tallies import coefficients, log_likelihoods, most_gaps
 from tests.exact import assert_mean
-from tests.mixtures.reference import CASES
+from tests.exact_mixtures import CASES
 
 
 @pytest.fixture(params=CASES)

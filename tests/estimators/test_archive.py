@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from msb_jax import DPMixture, families
-from tests.mixtures.reference import BASE, GROUPS
+from tests.exact_mixtures import BASE, GROUPS
 
 SAVED = Path(__file__).with_name("saved")
 FRAME = pd.DataFrame(BASE, columns=["x", "é y"]).assign(

@@ -13,7 +13,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_shared_generator_model_recovers_its_truth(load, tmp_path):
@@ -48,7 +48,7 @@ def test_the_smoothing_model_keeps_unseen_values(load, tmp_path):
     assert table["probability"].sum() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("name", ["approximation", "calibration", "smoothing"])
+@pytest.mark.parametrize("name", ["approximation", "posterior_errors", "smoothing"])
 def test_an_experiment_prints_its_table(monkeypatch, capsys, name):
     monkeypatch.setattr(sys, "argv", [name, "--quick"])
     runpy.run_path(f"{ROOT}/experiments/{name}.py", run_name="__main__")

@@ -8,8 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from msb_jax import DPMixture
 from msb_jax.inference.mixture import responsibilities, seeding, variational
-from msb_jax.inference.mixture.table import Table, most_gaps
-from tests.mixtures.reference import BASE, CASES, blobs, enumerate_joints
+from msb_jax.inference.mixture.table import Table
+from msb_jax.inference.mixture.tallies import most_gaps
+from tests.exact_mixtures import BASE, CASES, blobs, enumerate_joints
 
 Variational = functools.partial(DPMixture, method="variational")
 

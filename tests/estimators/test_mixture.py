@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from msb_jax import DPMixture, families
 from tests.exact import assert_frequencies, assert_law
-from tests.mixtures.reference import BASE, GROUPS, benchmark_prior, log_marginal
+from tests.exact_mixtures import BASE, GROUPS, benchmark_prior, log_marginal
 
 # Short runs find these clusters, but need not pass the convergence check.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.promoters import beta_poisson
+from tests.exact_promoters import beta_poisson
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_nuts_recovers_one_gene(load, tmp_path):

@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 
 from msb_jax import MSBSmoother, generators, msb
 from tests.exact import assert_mean
-from tests.posterior.test_msb_posterior import BOUND, lattice
+from tests.inference.test_msb_posterior import BOUND, lattice
 
 COUNTS = np.array([14, 9, 1])
 MEAN = np.array([0.5, 0.2, 0.3])

@@ -9,31 +9,20 @@ parameters in three places:
   `StickSupport` is one.
 - ``Independent`` hides that type. It unwraps an ``independent`` support, so `StickSupport` is one
   of those too, and hands it a support that refuses.
-- Autoguides always keep it. `guard_parameters` refuses gradients in the parameters when the value
-  came from such a map, and refuses parameters that follow a minibatch.
+- Autoguides always keep it. `_gem_guard` refuses what would then go wrong.
 """
 
-import weakref
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import Transform, biject_to
 from numpyro.distributions.util import sum_rightmost
 
 from msb_jax._core import checks, stick_noise, sticks
-
-_REMEDY = (
-    "Wrap the model in numpyro.handlers.reparam(model, config={'<site>': GEMReparam()}), "
-    "with GEMReparam from msb_jax.infer."
-)
-
-# The map that made each live traced value, by the value's id.
-_makers: dict[int, "StickTransform"] = {}
+from msb_jax.distributions._gem_guard import REMEDY, remember
 
 
 class _Weights(constraints.Constraint):
@@ -103,9 +92,7 @@ class StickTransform(Transform):
 
     def __call__(self, x: Array) -> Array:
         weights = stick_noise.to_weights(x, *self._parameters)
-        if checks.is_traced(weights):
-            _makers[id(weights)] = self
-            weakref.finalize(weights, _makers.pop, id(weights), None)
+        remember(weights, self.support)
         return weights
 
     def _inverse(self, y: Array) -> Array:
@@ -133,57 +120,5 @@ biject_to.register(StickSupport, StickTransform)
 @biject_to.register(_Weights)
 def _refuse_hidden_support(support: _Weights) -> Transform:
     raise ValueError(
-        f"A latent GEM site cannot be inside Independent. Call GEM.to_event. Or: {_REMEDY}"
+        f"A latent GEM site cannot be inside Independent. Call GEM.to_event. Or: {REMEDY}"
     )
-
-
-def guard_parameters(concentration: Any, discount: Any, value: Any, *, traceable: bool) -> Any:
-    """The parameters, refusing gradients if a map with other parameters may have made the value.
-
-    ``traceable`` is false where a value may have lost its identity, as it does in a scan.
-    """
-    maker = _makers.get(id(value))
-    if maker is None and (traceable or not checks.is_traced(value)):
-        return concentration, discount
-    support = maker and maker.support
-    if support and support.concentration is concentration and support.discount is discount:
-        return concentration, discount
-    if support:
-        _require_unchanged(support.concentration, concentration)
-        _require_unchanged(support.discount, discount)
-    # Concrete parameters are not learned, and should stay concrete so that they can be checked.
-    return tuple(
-        _guarded(p, value) if checks.is_traced(p) else p for p in (concentration, discount)
-    )
-
-
-def _require_unchanged(kept: Any, current: Any) -> None:
-    """Refuse, when the program runs, a batch of parameters that changes with the minibatch."""
-    if np.size(current) > 1:
-        changed = ~jnp.allclose(kept, jax.lax.stop_gradient(current), rtol=1e-4, atol=0)
-        jax.lax.cond(changed, lambda: jax.debug.callback(_refuse_if, changed), lambda: None)
-
-
-def _refuse_if(changed: Any) -> None:
-    if changed:
-        raise ValueError(
-            "A latent GEM site whose parameters differ between minibatches would give wrong "
-            f"results under an autoguide. {_REMEDY}"
-        )
-
-
-@jax.custom_jvp
-def _guarded(parameter: Array, value: Array) -> Array:
-    return parameter
-
-
-def _guarded_jvp(primals: Any, tangents: Any) -> Any:
-    if not any(isinstance(tangent, SymbolicZero) for tangent in tangents):
-        raise ValueError(
-            "A latent GEM site whose concentration or discount is learned would give wrong "
-            f"results under an autoguide or inside scan. {_REMEDY}"
-        )
-    return primals[0], tangents[0]
-
-
-_guarded.defjvp(_guarded_jvp, symbolic_zeros=True)

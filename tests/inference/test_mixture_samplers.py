@@ -13,9 +13,10 @@ from msb_jax._core.stream import Stream
 from msb_jax.families import _hyperprior
 from msb_jax.inference.mixture import chains, split_merge
 from msb_jax.inference.mixture.state import Model
-from msb_jax.inference.mixture.table import Table, most_gaps
+from msb_jax.inference.mixture.table import Table
+from msb_jax.inference.mixture.tallies import most_gaps
 from tests.exact import assert_mean
-from tests.mixtures.reference import (
+from tests.exact_mixtures import (
     CASES,
     benchmark_log_joints,
     benchmark_prior,

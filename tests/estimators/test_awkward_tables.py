@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from msb_jax import DPMixture, datasets, families, partitions
 from msb_jax.estimators.mixture import ties
-from tests.mixtures.reference import BASE, GROUPS, blobs
+from tests.exact_mixtures import BASE, GROUPS, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

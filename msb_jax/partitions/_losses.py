@@ -1,8 +1,4 @@
-"""Summaries of sampled partitions, given as integer labels of shape (draws, rows).
-
-None depends on how a draw names its clusters. Only `coclustering` forms a rows-by-rows matrix: both
-losses are sums over the table of rows that a partition's clusters share with a draw's.
-"""
+"""The expected loss of a partition, and a search for the least."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,51 +8,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
-__all__ = [
-    "by_size",
-    "coclustering",
-    "expected_binder",
-    "expected_vi",
-    "minimize_binder",
-    "minimize_vi",
-    "seat_strays",
-    "uncertainty",
-]
+from msb_jax.partitions._labels import by_size, checked, checked_with, shared_rows
 
-MAX_COCLUSTERED_ROWS = 20_000
 _NUM_STARTS = 8
 _LEAST_GAIN = 1e-9
 _NUMBERS_PER_CALL = 2**22
-
 Term = Callable[[np.ndarray], np.ndarray]  # a loss adds it up over sizes, less twice over overlaps
-
-
-def by_size(labels: ArrayLike) -> np.ndarray:
-    """The same partition, numbered from the largest cluster; ties go by first appearance.
-
-    >>> by_size([7, 2, 2, 9]).tolist()
-    [1, 0, 0, 2]
-    """
-    _, first, inverse, sizes = np.unique_all(np.asarray(labels))
-    return np.argsort(np.lexsort((first, -sizes)))[inverse]
-
-
-def coclustering(draws: ArrayLike) -> np.ndarray:
-    """The share of draws in which each two rows are together, for up to 20,000 rows.
-
-    >>> coclustering([[0, 0, 1], [0, 1, 1]])[0].tolist()
-    [1.0, 0.5, 0.0]
-    """
-    draws = _checked(draws)
-    if draws.shape[1] > MAX_COCLUSTERED_ROWS:
-        raise ValueError(
-            f"{draws.shape[1]:,} rows are too many for a co-clustering matrix; the limit is "
-            f"{MAX_COCLUSTERED_ROWS:,}. Pass some of them, as draws[:, rows]."
-        )
-    counts = np.zeros((draws.shape[1],) * 2, np.min_scalar_type(len(draws)))
-    for draw in draws:
-        counts += draw[:, None] == draw
-    return counts / len(draws)
 
 
 def expected_vi(labels: ArrayLike, draws: ArrayLike) -> float:
@@ -65,7 +22,7 @@ def expected_vi(labels: ArrayLike, draws: ArrayLike) -> float:
     >>> round(expected_vi([0, 0], [[0, 1]]), 4)
     0.6931
     """
-    labels, draws = _checked_with(labels, draws)
+    labels, draws = checked_with(labels, draws)
     return _Draws.of(draws).loss(labels, _entropy_term) / len(labels)
 
 
@@ -75,7 +32,7 @@ def expected_binder(labels: ArrayLike, draws: ArrayLike) -> float:
     >>> expected_binder([0, 0, 0], [[0, 0, 1]])
     2.0
     """
-    labels, draws = _checked_with(labels, draws)
+    labels, draws = checked_with(labels, draws)
     return _Draws.of(draws).loss(labels, _pairs_term)
 
 
@@ -88,56 +45,12 @@ def minimize_vi(draws: ArrayLike) -> np.ndarray:
     >>> minimize_vi([[0, 0, 1, 1], [5, 5, 3, 3], [0, 1, 2, 2]]).tolist()
     [0, 0, 1, 1]
     """
-    return _minimize(_checked(draws), _entropy_term)
+    return _minimize(checked(draws), _entropy_term)
 
 
 def minimize_binder(draws: ArrayLike) -> np.ndarray:
     """As `minimize_vi`, for `expected_binder`. It is more apt to leave doubtful rows alone."""
-    return _minimize(_checked(draws), _pairs_term)
-
-
-def uncertainty(labels: ArrayLike, draws: ArrayLike) -> np.ndarray:
-    """For each row, the share of draws that put it elsewhere than ``labels`` does.
-
-    A draw agrees if the row's cluster there is made mostly of the row's cluster in ``labels``.
-    For a row that is alone in either partition, it agrees if the row is alone in both.
-
-    >>> uncertainty([0, 0, 0, 1, 1], [[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]]).tolist()
-    [0.0, 0.0, 0.5, 0.0, 0.0]
-    """
-    labels, draws = _checked_with(labels, draws)
-    is_alone, disagreements = np.bincount(labels) == 1, np.zeros(len(labels))
-    for draw in draws:
-        shared = _overlaps(draw, labels, np.ones(len(labels)), len(is_alone))
-        most = shared.max(1, keepdims=True)
-        leads = (shared == most) & (np.sum(shared == most, axis=1, keepdims=True) == 1)
-        agrees = np.where(is_alone, shared.sum(1, keepdims=True) == 1, leads & (shared > 1))
-        disagreements += ~agrees[draw, labels]
-    return disagreements / len(draws)
-
-
-def seat_strays(labels: ArrayLike, draws: ArrayLike) -> np.ndarray:
-    """Put each lone row that most draws seat with some larger cluster in its likeliest one.
-
-    Both losses leave a row alone if it is torn between clusters, as one with few cells is.
-
-    >>> seat_strays([0, 0, 1, 1, 2], [[0, 0, 1, 1, 0], [0, 0, 1, 1, 1], [0, 0, 1, 1, 1]]).tolist()
-    [1, 1, 0, 0, 0]
-    """
-    labels, draws = _checked_with(labels, draws)
-    sizes = np.bincount(labels)
-    alone, large = np.flatnonzero(sizes[labels] == 1), sizes[sizes > 1]
-    if not len(alone) or not len(large):
-        return labels
-    votes, seated = np.zeros((len(alone), len(large))), np.zeros(len(alone))
-    for draw in draws:
-        shared = _overlaps(draw, labels, np.ones(len(labels)), len(sizes))[:, : len(large)]
-        company = shared[draw[alone]]
-        votes += company
-        seated += (2 * company > large).any(1)
-    joins = 2 * seated > len(draws)
-    labels[alone[joins]] = (votes / large).argmax(1)[joins]
-    return by_size(labels)
+    return _minimize(checked(draws), _pairs_term)
 
 
 def _entropy_term(counts: np.ndarray) -> np.ndarray:
@@ -146,27 +59,6 @@ def _entropy_term(counts: np.ndarray) -> np.ndarray:
 
 def _pairs_term(counts: np.ndarray) -> np.ndarray:
     return counts * (counts - 1) / 2
-
-
-def _checked(draws: ArrayLike) -> np.ndarray:
-    """With each draw's clusters numbered from 0, without gaps."""
-    draws = np.asarray(draws)
-    if draws.ndim != 2 or draws.size == 0:
-        raise ValueError(f"draws must have shape (draws, rows), not {draws.shape}.")
-    narrow = np.min_scalar_type(-min(draws.shape[1], 2**31))
-    return np.array([np.searchsorted(np.unique(draw), draw).astype(narrow) for draw in draws])
-
-
-def _checked_with(labels: ArrayLike, draws: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    labels, draws = np.asarray(labels), _checked(draws)
-    if labels.shape != draws.shape[1:]:
-        raise ValueError(f"labels has shape {labels.shape}, but a draw has {draws.shape[1]} rows.")
-    return by_size(labels), draws
-
-
-def _overlaps(draw: np.ndarray, labels: np.ndarray, copies: np.ndarray, width: int) -> np.ndarray:
-    cells = draw.astype(np.int64) * width + labels
-    return np.bincount(cells, copies, (int(draw.max()) + 1) * width).reshape(-1, width)
 
 
 class _Draws(NamedTuple):
@@ -180,7 +72,7 @@ class _Draws(NamedTuple):
     def overlaps(self, labels: np.ndarray) -> np.ndarray:
         """(every cluster of every draw, clusters of ``labels`` and then a spare one)."""
         width = int(labels.max()) + 2
-        return np.vstack([_overlaps(draw, labels, self.copies, width) for draw in self.draws])
+        return np.vstack([shared_rows(draw, labels, self.copies, width) for draw in self.draws])
 
     def shares(self, overlaps: np.ndarray, term: Term) -> np.ndarray:
         """Each cluster's share of the loss, without the part that only the draws set."""
