@@ -26,6 +26,11 @@ VARIANTS = {
     "group names": "Who,Sizes,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "R's write.table": "\n".join(f'"{n}" ' * bool(n) + x for n, x in enumerate(SPACED)),
+    "write.table with gaps": "\n".join(f"{n}," * bool(n) + x for n, x in enumerate(LINES)),
+    "NumPy's header": "# " + "\n".join(line.partition(" ")[2] for line in SPACED),
+    "lists in cells": CLEAN.replace("a,", "a;b|c,").replace("b,", "b;c|d,"),
+    "a rating of average": CLEAN.replace("\n", ",good\n")[:-5] + "average",
+    "repeated row names": "\n".join(f"{n % 3 * 70 if n else ''},{x}" for n, x in enumerate(LINES)),
     "exponents": CLEAN.replace("30", "3E+01").replace("-3.5", "−35e-1"),
     "no header": "\n".join(LINES[1:]),
     "NA": CLEAN.replace("a,,", "a,NA,nan"),
@@ -60,7 +65,7 @@ def test_one_column(read, top):
 
 
 def test_columns_are_chosen_and_the_rest_explained(read):
-    assert read(VARIANTS["row names"])[1] == {"column 1": "row numbers", "kind": "text"}
+    assert read(VARIANTS["row names"])[1] == {"column 1": "row names", "kind": "text"}
     for wanted in (["MASS"], ["mass,mass"]):
         table, left_out = read(CLEAN, wanted)
         assert (list(table), left_out["length"]) == (["mass"], "not chosen")
@@ -85,6 +90,17 @@ def test_columns_are_chosen_and_the_rest_explained(read):
         ("x;y\n950;1\n1.200;7\n", "--decimal"),
         (CLEAN.replace("41", "1e999"), "'1e999' on line 3"),
         ("400,410,420\n.3,.1,.5\n.2,.9,.4\n", "--header or --no-header"),
+        ("400,450,700\n" + ".3,.1,.5\n.2,.9,.4\n" * 2, "--header or --no-header"),
+        ("2019,2020\n2500,1800\n1700,2100\n", "--header or --no-header"),
+        (",7,9\nChad,1,2\nPeru,5,3\n", "--header or --no-header"),
+        ("0\n1.5\n.2\n-.7\n3.1\n", "--header or --no-header"),
+        ("1.5,oops,lost\n" + "1.2,3,4\n2.5,1,7\n" * 2, "--header or --no-header"),
+        ("x,k,\noops,a,e\n2,b,e\n5,c,f\n3,d,f\n", "'oops' on line 2"),
+        ("x,y\n1,2,\n4,1,odd\n7,7,\n", "2 names, but there are 3 columns"),
+        ("mass, kg\n1,5\n2,25\n", "--decimal comma"),
+        (CLEAN + "Total (all),4.75,147\n", "marks a row of totals"),
+        (CLEAN + "Overall mean,1,29\n", "marks a row of totals"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
         ("0,1\n1,1\n0,0\n", "--header or --no-header"),
         (CLEAN + "Mean,1,29\nSource: a survey\n", "'Mean' on line 8"),
         ("x\n" + "1\n4\n2\n" * 10 + "70\n", "Line 32 holds the sums"),
@@ -118,6 +134,9 @@ def test_the_header_can_be_stated(read):
         ("x;y\n1\u202f234;a\n950;b\n", {}),
         ('x\n"1,234"\n950\n', {"decimal": "."}),
         ("x\n1.234\n950\n", {"decimal": ","}),
+        ("mass, kg\n1234,0\n950\n", {"decimal": ","}),
+        ("x, y\n1234,5\n950,3\n", {"decimal": "."}),
+        (",0\n0,1234\n1,950\n", {}),
         ("größe\n1234\n950\n".encode("utf-16"), {"encoding": "utf-16"}),
     ],
 )
@@ -141,6 +160,12 @@ def test_names_may_be_spelled_loosely(read):
         ("time", 45_000 + np.arange(30) / 24, False),
         ("Sample Number", np.arange(30) % 11, False),
         ("tag", [f"{n**2:04}" for n in range(30)], False),
+        *(
+            (name, np.arange(30) ** 2, False)
+            for name in ("EmployeeNumber", "bird_no", "Bird #", "id2", "pid", "SEQN")
+        ),
+        ("index", np.sqrt(np.arange(30)), True),
+        ("egg number", np.arange(30) % 11, True),
         ("velocity", np.arange(30) ** 2, True),
         ("NO", np.arange(30) % 11, True),
         ("humid", np.arange(30) % 11, True),
@@ -172,6 +197,14 @@ def test_parquet(tmp_path):
     table = pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 3, 90, 4, 11, 50])
     table.assign(lists=[[1, 2]] * 6, day=pd.Timestamp("2026-01-01")).to_parquet(tmp_path / "t.pq")
     np.testing.assert_array_equal(choose(tables.read(tmp_path / "t.pq"))[0], VALUES)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_a_decimal_comma_leaves_typed_numbers_alone(tmp_path, suffix):
+    table = pd.DataFrame({"typed": [1.234, 7.5], "text": ["1,5", "1.200"]})
+    getattr(table, f"to_{suffix.replace('xlsx', 'excel')}")(tmp_path / f"t.{suffix}", index=False)
+    found = tables.read(tmp_path / f"t.{suffix}", decimal=",").numbers(["typed", "text"])
+    np.testing.assert_array_equal(found, [[1.234, 1.5], [7.5, 1200]])
 
 
 def test_workbooks(tmp_path):

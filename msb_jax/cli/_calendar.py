@@ -10,17 +10,30 @@ _TIME = r"(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?"
 _STAMP = rf"^(.*?)(?:(?:^|[ T])({_TIME})(?:Z| ?[-+]\d\d:?\d\d| UTC)?)?$"
 _FORMATS = [
     "%Y-%m-%d", "%Y/%m/%d", "%Y-%m", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y",
-    "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y",
+    "%d-%b-%Y", "%d-%m-%Y", "%m-%d-%Y", "%b %d, %Y", "%B %d, %Y",
 ]  # fmt: skip
+_CYCLES = [
+    list(filter(None, names))
+    for names in (calendar.day_abbr, calendar.day_name, calendar.month_abbr, calendar.month_name)
+]
 
 
 def named_cycle(cells: pd.Series) -> list[str] | None:
     """The days of the week or the months, if most cells name one."""
-    for names in (calendar.day_abbr, calendar.day_name, calendar.month_abbr, calendar.month_name):
-        levels = [name for name in names if name]
-        if cells.str.title().isin(levels).mean() > 0.5:
-            return levels
-    return None
+    titled = cells.str.title()
+    names = max(_CYCLES, key=lambda names: titled.isin(names).sum())
+    return names if titled.isin(names).mean() > 0.5 else None
+
+
+def fold(dates: pd.Series, period: float) -> tuple[pd.Series, list[str]]:
+    """Each date's place among the weekdays or the months, and their names."""
+    if period == 7:
+        return dates.dt.day_of_week.astype(float), _CYCLES[0]
+    if period == 12:
+        return dates.dt.month - 1.0, _CYCLES[2]
+    raise ValueError(
+        "Dates take --period 7 for weekdays or 12 for months, and 24 if they have times of day."
+    )
 
 
 def split_stamps(cells: pd.Series) -> tuple[pd.Series | None, pd.Series | None]:
@@ -40,6 +53,8 @@ def split_stamps(cells: pd.Series) -> tuple[pd.Series | None, pd.Series | None]:
 
 def count_periods(dates: pd.Series) -> tuple[pd.Series, pd.Period]:
     """Days since the first date, or months if all fall on one day of their months."""
+    if dates.nunique() == 1:
+        raise ValueError("Every date is the same. For the times of day, pass --period 24.")
     are_months = dates.dt.day.nunique() == 1 or dates.dt.is_month_end.all()
     periods = dates.dt.to_period("M" if are_months else "D")
     return (periods.astype("int64") - periods.min().ordinal).astype(float), periods.min()

@@ -30,7 +30,7 @@ def categorise(
     if width is None:
         step = _spacing(numbers, period, MAX_STATES if is_counted else _MOST_UNASKED, is_counted)
         if step is not None:
-            return _points(numbers, period, step)
+            return points(numbers, period, step)
         if is_counted:
             raise ValueError(
                 f"The values of {values.name!r}, from {numbers.min():g} to {numbers.max():g}, do "
@@ -53,7 +53,7 @@ def _spacing(
     if unit := _last_digit(np.append(distinct, period or 0)):
         whole = np.unique(np.rint(offsets / unit).astype(int))
         gaps = np.diff(whole)
-        if len(gaps) >= 5 and gaps.min() >= 5 and np.ptp(gaps) == 1 and len(gaps) <= most:
+        if period and 5 <= len(gaps) <= most and gaps.min() >= 5 and np.ptp(gaps) == 1:
             return extent / len(gaps)  # as with compass points in whole degrees
         # A common factor counts only if it is no coincidence: 1, 3 and 5 leave room for 2 and 4.
         factor = int(np.gcd.reduce(whole))
@@ -63,11 +63,18 @@ def _spacing(
             return unit
         if extent / unit / factor <= most:
             return unit * factor
-    gaps = np.diff(np.unique(offsets))
-    num_steps = round(extent / gaps[gaps > extent * 1e-4].min(initial=extent))
-    places = offsets / extent * num_steps
-    is_even = np.abs(places - np.rint(places)).max() < _SLACK
-    return extent / num_steps if is_even and 3 < num_steps <= most else None
+    if unit == 1 and not period:
+        return None
+    return _rounded_step(offsets, unit, most)
+
+
+def _rounded_step(offsets: np.ndarray, unit: float | None, most: int) -> float | None:
+    """A step such as 1/3, whose multiples the file gives to the nearest ``unit``."""
+    gaps, extent = np.diff(np.unique(offsets)), offsets.max()
+    num_steps = round(extent / gaps[gaps > extent * 1e-9].min(initial=extent))
+    step = extent / num_steps
+    error = np.abs(offsets - step * np.rint(offsets / step)).max()
+    return step if error < min(_SLACK * step, unit or step) and 3 < num_steps <= most else None
 
 
 def _last_digit(numbers: np.ndarray) -> float | None:
@@ -80,10 +87,10 @@ def _last_digit(numbers: np.ndarray) -> float | None:
     return None
 
 
-def _points(numbers: np.ndarray, period: float | None, step: float) -> Categories:
+def points(numbers: np.ndarray, period: float | None, step: float) -> Categories:
     first = numbers.min()
     if period:
-        is_from_one = first > 0 and numbers.max() == period  # as with months
+        is_from_one = first > 0 and (numbers.max() == period or (period, step) == (12, 1))  # months
         first = step if is_from_one else first - step * math.floor(first / step + _SLACK)
     members = np.rint((numbers - first) / step).astype(int)
     size = round(period / step) if period else members.max() + 1

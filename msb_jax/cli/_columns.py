@@ -12,15 +12,18 @@ from msb_jax.tables import Table, _cells
 from msb_jax.tables._names import folded
 
 _IDENTIFIER = re.compile(
-    r"(?i:^(.*[\W_])?(id|uuid|guid)$|^id[\W_]|^(index|idx|rownames|unnamed: \d+|__index_level.*)$)"
-    r"|[a-z]I[dD]$"
+    r"(?i:^(.*[\W_])?(id|uuid|guid)$|^id[\W\d_]"
+    r"|^(index|idx|rownames|unnamed: \d+|__index_level.*)$)|[a-z]I[dD]$"
 )
 # These may also name a measurement, so they mark an identifier only above whole numbers.
 _NUMBERING = re.compile(
     r"(row|line|obs|observation|record|case|sample|subject|participant|patient|respondent|student"
-    r"|customer|user|account|order|invoice|serial|specimen|phone|zip|postal|postcode|)"
+    r"|customer|user|account|order|invoice|serial|specimen|phone|zip|postal|postcode|seqn?|[epsu]id)"
     r"(id|no|nr|num|number|code|key|#|)"
 )
+# And these only if the whole numbers also differ in every row.
+_MAY_NUMBER = re.compile(r"(?i:(^|[\W_])(no|nr|num|code|key)\.?|number|#)$|[a-z](No|Nr|Num|Code)$")
+_UNNAMED = re.compile(r"column \d+")
 _UNIT = re.compile(f"(?:{_cells.NUMBER}) ?([^\\d\\s]+)")
 _SHORTEST_NUMBERING = 5
 _SHORTEST_SHUFFLE = 20
@@ -42,11 +45,15 @@ def choose(
     samples = {name: _cells.sample(cells) for name, cells in table.cells.items()}
     numeric = {name for name in samples if name not in literal and _holds_numbers(samples[name])}
 
+    first, *rest = samples
+
     def reason(name: str) -> str | None:
         if name in named | literal:
             return None
         if name in barred or named:
             return "excluded" if name in barred else "not chosen"
+        if name == first and _UNNAMED.fullmatch(first) and not all(map(_UNNAMED.fullmatch, rest)):
+            return "row names"  # R and pandas leave their column without a name
         return _unsuited(table.cells[name], samples[name], name in numeric)
 
     reasons = {name: reason(name) for name in samples}
@@ -97,14 +104,14 @@ def _holds_numbers(values: list[str]) -> bool:
 def _unsuited(cells: pd.Series, values: list[str], is_numeric: bool) -> str | None:
     if not values:
         return "empty"
-    if _IDENTIFIER.search(cells.name):
+    rough = _cells.roughly(values)
+    if _IDENTIFIER.search(cells.name) and not (is_numeric and np.mean(rough % 1 > 0) > 0.5):
         return "an identifier"
     if not is_numeric:
         return "text"
     is_missing = _cells.missing(cells)
     if 2 * is_missing.sum() > len(cells):
         return "mostly missing"
-    rough = pd.to_numeric([value.replace(",", ".") for value in values], errors="coerce")
     if not np.isfinite(rough).all():
         return None
     steps = np.diff(rough)
@@ -113,8 +120,9 @@ def _unsuited(cells: pd.Series, values: list[str], is_numeric: bool) -> str | No
         return "row numbers" if np.all(rough % 1 == 0) else "evenly spaced"
     if not np.all(rough % 1 == 0):
         return None
-    # A bare "No" or "Number" must also differ in every row.
-    if (named := _NUMBERING.fullmatch(folded(cells.name))) and (named[1] or cells.is_unique):
+    if _NUMBERING.fullmatch(folded(cells.name)) or (
+        _MAY_NUMBER.search(cells.name) and cells.is_unique
+    ):
         return "an identifier"
     return _kind_of_numbering(cells[~is_missing], values, rough)
 
@@ -123,7 +131,7 @@ def _kind_of_numbering(cells: pd.Series, values: list[str], whole: np.ndarray) -
     """Whole numbers that are all different, and too dense or too regular to be measured."""
     if len(cells) < _SHORTEST_NUMBERING or not cells.is_unique:
         return None
-    # R and pandas write row names with no name, and a subset of the rows keeps its own.
+    # With no header, a subset of the rows still keeps the row numbers that it had.
     if cells.name == "column 1" and whole.min() >= 0 and whole.max() < 2 * len(cells):
         return "row numbers"
     if len(cells) >= _SHORTEST_SHUFFLE and np.ptp(whole) < 1.5 * len(cells):

@@ -62,7 +62,7 @@ def _from_table(table: Table, header: bool | None) -> tuple[np.ndarray, list[str
         cells, names = cells.iloc[:, 1:], names[1:] if names else sources
         if not all(map(is_number, sources)) or set(sources) == set(names):
             cells = cells.iloc[[find_name(name, sources, "row") for name in names]]
-    if cells.shape[0] != cells.shape[1]:
+    if cells.empty or cells.shape[0] != cells.shape[1]:
         raise ValueError(
             f"A generator is square, but this has {len(cells)} rows of {cells.shape[1]}."
         )

@@ -10,6 +10,8 @@ from msb_jax.inference.msb.limits import MAX_TOTAL_COUNT
 from msb_jax.tables import Table, _cells
 from msb_jax.tables._names import folded
 
+_MOST_CODES = 3  # such as 999. More values than this beyond a period are meant to be wrapped
+
 
 class Observations(NamedTuple):
     values: pd.Series  # by line number
@@ -38,7 +40,11 @@ def observations(
     )
 
     if order is None and _cells.is_numeric(_cells.sample(cells)):
-        return found._replace(values=table.numbers([cells.name])[cells.name])
+        values = table.numbers([cells.name])[cells.name]
+        if period and values[is_far := values.abs() > 1.5 * period].nunique() <= _MOST_CODES:
+            fault = f"is far beyond --period {period:g}. Empty it if it stands for a missing value"
+            _cells.require_cells(cells, ~is_far, fault)
+        return found._replace(values=values)
     if levels := order or _calendar.named_cycle(cells):
         if period not in (None, len(levels)):
             raise ValueError(f"There are {len(levels)} categories, so --period must be that.")
@@ -54,6 +60,9 @@ def observations(
             f"Column {cells.name!r} holds text, such as {_cells.quoted(cells.iloc[0])}. List its "
             "categories in --order, or use plain numbers, or dates written as 2024-12-31."
         )
+    if period is not None:
+        values, levels = _calendar.fold(dates, period)
+        return found._replace(values=values, levels=levels)
     values, origin = _calendar.count_periods(dates)
     return found._replace(values=values, origin=origin)
 

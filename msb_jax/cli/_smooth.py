@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from msb_jax import plots
 from msb_jax.cli import _input, _output
-from msb_jax.cli._categories import Categories, categorise
+from msb_jax.cli._categories import Categories, categorise, points
 from msb_jax.cli._observations import Observations, observations
 from msb_jax.cli._report import abridge, describe_smoothing, device, printable, provenance
 from msb_jax.estimators import MSBSmoother
@@ -33,7 +33,7 @@ def run(options: Namespace) -> dict[str, Any]:
         if seen.missing:
             unit = f"{seen.values.index.name.title()}s"
             print(f"{unit} left out, as they have no value: {abridge(seen.missing)}")
-        _warn_of_surprises(seen.values, totals, seen.period if seen.origin is None else None)
+        _warn_of_surprises(seen.values, totals, seen.period)
 
         print(f"Smoothing on the {device()}")
         graph = "cycle" if seen.period else "path"
@@ -69,10 +69,12 @@ def _categories(seen: Observations, width: float | None) -> Categories:
         if width is not None:
             raise ValueError("Named categories cannot be binned, so leave out --width.")
         return Categories(np.arange(len(seen.levels)), 1, False, seen.values.to_numpy(int))
-    if seen.origin is not None and any(step % 1 for step in (width, seen.period) if step):
-        unit = _UNITS[seen.origin.freqstr]
-        raise ValueError(f"--width and --period must be whole numbers of{unit}.")
-    if seen.are_hours and width is None and (seen.values % 0.25).any():
+    if seen.origin is not None and width and width % 1:
+        raise ValueError(f"--width must be a whole number of{_UNITS[seen.origin.freqstr]}.")
+    if seen.are_hours and width is None and (seen.values % 1).any():
+        for step in (0.5, 0.25):
+            if not (seen.values % step).any():
+                return points(seen.values.to_numpy(), seen.period, step)
         width = 1
     return categorise(seen.values, seen.period, width, is_counted=seen.counts is not None)
 

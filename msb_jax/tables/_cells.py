@@ -43,6 +43,12 @@ def is_numeric(cells: Iterable[str]) -> bool:
     return 2 * len(numbers) >= len(present) > 0 or kinds >= max(5, 2 * (len(set(present)) - kinds))
 
 
+def roughly(cells: Sequence[str]) -> np.ndarray:
+    """Numbers to judge a column by, before its decimal mark is settled. NaN for anything else."""
+    numbers = pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce")
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def missing(cells: pd.Series) -> pd.Series:
     return cells.str.lower().isin(MISSING).astype(bool)
 

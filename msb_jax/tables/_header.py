@@ -3,18 +3,20 @@
 import itertools
 
 import numpy as np
-import pandas as pd
 
-from msb_jax.tables._cells import is_missing, is_number, is_numeric
+from msb_jax.tables._cells import is_missing, is_number, is_numeric, roughly
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
+
+_FEWEST_COMPARED = 4
+_YEARS = range(1900, 2101)
 
 
 def count_titles(rows: list[list[str]], width: int) -> int:
     """The rows above the table: they have fewer cells than a header would."""
     num_used = min(width, len({place for cells in rows for place, x in enumerate(cells) if x}))
     written = [(index, cells) for index, cells in enumerate(rows) if any(cells)]
-    first_with_number, has_data = None, any(map(is_number, itertools.chain(*rows)))
+    first_with_number, has_data = None, any(sum(map(is_number, cells)) > 1 for cells in rows)
     for (index, cells), (_, below) in itertools.pairwise([*written, (0, [])]):
         filled, has_number = sum(map(bool, cells)), any(map(is_number, cells))
         # The names of groups of columns leave gaps, over a row that names every column.
@@ -42,13 +44,13 @@ def lacks_corner(rows: list[list[str]], width: int) -> bool:
     first, *rest = rows
     if len(first) != width - 1 or not all(first) or any(map(is_number, first)):
         return False
-    if width == 2 and all("".join(cells).lstrip("-").isdecimal() for cells in rest):
-        raise ValueError(
-            f"{first[0]!r} names one column, but there are two below it. If the numbers have "
-            "decimal commas, save them with decimal points. Otherwise name both columns."
-        )
-    return all(len(cells) == width and cells[-1] for cells in rest) and (
-        len({cells[0] for cells in rest}) == len(rest)
+    rest = [cells for cells in rest if len(cells) == width]
+    if not (filled := sum(bool(cells[-1]) for cells in rest)):  # each row ends with a separator
+        return False
+    if 2 * filled > len(rest) == len({cells[0] for cells in rest}):
+        return True
+    raise ValueError(
+        f"The header has {width - 1} names, but there are {width} columns below it. Name them all."
     )
 
 
@@ -75,25 +77,40 @@ def infer_header(head: list[Row], above: list[Row], unit: str) -> bool:
 def _has_header(columns: list[list[str]]) -> bool | None:
     """None if the first row could be either."""
     titled = [cells for cells in columns if cells[0]]
-    numeric = [cells[0] for cells in titled if is_numeric(cells[1:])]
+    numeric = [cells for cells in titled if is_numeric(cells[1:])]
     words = [cells for cells in titled if not is_numeric(cells[1:])]
     recurs = [cells[0] in cells[1:] for cells in titled]
     if not numeric:
         if any(is_number(cells[0]) for cells in words) and len(columns[0]) == 1:
             return False
         return None if all(recurs) else True
-    names = [cell for cell in numeric if not is_number(cell) and not is_missing(cell)]
-    if 2 * len(names) > len(numeric):
+    names = [cells for cells in numeric if not is_number(cells[0]) and not is_missing(cells[0])]
+    numbers = [cells for cells in numeric if is_number(cells[0])]
+    if 2 * len(names) > len(numeric) and all(map(_stands_out, numbers)):
         return True
+    corner, *row_names = columns[0]
+    has_corner = not corner and all(row_names) and len(set(row_names)) == len(row_names)
     given = [cells[0] for cells in titled]
-    if len(given) > 1 and given == [str(number) for number in range(len(given))]:  # as by pandas
-        return None if any(recurs) and columns[0][0] else True
+    if len(given) + has_corner > 1 and given == list(map(str, range(len(given)))):  # as by pandas
+        return None if any(recurs) and corner else True
     # Over a text column, a word that recurs below is a value rather than a name.
     is_value = not words or any(cells[0] in cells[1:] for cells in words)
-    return False if is_value and not names and not _is_scale(numeric) else None
+    is_apart = bool(numbers) and all(map(_stands_out, numbers))
+    may_name = names or has_corner or is_apart or _is_scale([cells[0] for cells in numeric])
+    return False if is_value and not may_name else None
+
+
+def _stands_out(cells: list[str]) -> bool:
+    """Whether the first number is whole among fractions, or far from the rest."""
+    first, *rest = roughly(cells)
+    if len(below := np.array(rest)[np.isfinite(rest)]) < _FEWEST_COMPARED:
+        return False
+    is_far = abs(first - np.median(below)) > 3 * np.ptp(below)
+    return is_far or (cells[0].isdecimal() and np.mean(below % 1 != 0) > 0.8)
 
 
 def _is_scale(cells: list[str]) -> bool:
-    """Evenly spaced numbers, such as years or wavelengths, often serve as names."""
-    steps = np.diff(pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce"))
-    return len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0])
+    """Years, and evenly spaced numbers such as wavelengths, often serve as names."""
+    steps = np.diff(numbers := roughly(cells))
+    are_years = len(steps) > 0 and all(steps > 0) and np.isin(numbers, _YEARS).all()
+    return are_years or (len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0]))

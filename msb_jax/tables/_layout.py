@@ -23,7 +23,10 @@ from msb_jax.tables._names import distinct_names
 HEAD = 200  # rows, from which the layout is judged
 
 _CELLS_AT_ONCE = 2**20
-_TOTAL = re.compile(r"(grand )?totals?|sum|mean|average|summe|gesamt", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(grand |overall |column )?(totals?|sum|summe|gesamt|(?P<mean>mean|average))( \(.*\))?:?",
+    re.IGNORECASE,
+)
 _FOOT = 5  # rows, among which one of totals is sought
 
 
@@ -36,8 +39,11 @@ def arrange(path: Path, rows: Iterator[Row], unit: str, header: bool | None) -> 
     width = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
     titles = count_titles([cells for _, cells in head], width)
     above, head = head[:titles], head[titles:]
-    if header is not False and lacks_corner([cells for _, cells in head], width):
-        head[0], header = (head[0][0], ["", *head[0][1]]), True
+    if (top := head[0][1])[0] == "#" and len(top) == width + 1:  # as NumPy marks a header
+        del top[0]
+    if lacks_corner([cells for _, cells in head], width):
+        top.insert(0, "")
+        header = header is not False
     width = max(width, len(head[0][1]))
     require_within(path, columns=width)
     head = [_padded(row, width) for row in head]
@@ -58,9 +64,12 @@ def refuse_totals(table: pd.DataFrame) -> None:
     written = [row for row in zip(foot.index, foot.to_numpy(), strict=True) if any(row[1])]
     for number, cells in written[-_FOOT:]:
         for name, cell in zip(table.columns, cells, strict=True):
-            if _TOTAL.fullmatch(cell.rstrip(":")) and (table[name] == cell).sum() == 1:
+            if not (found := _TOTAL.fullmatch(cell)) or (table[name] == cell).sum() > 1:
+                continue
+            if not found["mean"] or cell == next(filter(None, cells)):  # or it may be a rating
                 raise ValueError(
-                    f"{cell!r} {where(table[name], number)}, marks a row of totals. Delete it."
+                    f"{cell!r} {where(table[name], number)}, marks a row of totals. Delete that "
+                    "row, or move it to the top if it is an observation."
                 )
 
 

@@ -27,6 +27,7 @@ def find_name(name: str, names: list[str], kind: str) -> int:
 def folded(text: str) -> str:
     """The same for spellings that a reader would take for one word."""
     text = unicodedata.normalize("NFKC", text).casefold()
+    text = re.sub(r"^(-?\d+)\.0$", r"\1", text)  # as pandas writes whole numbers beside a gap
     return re.sub(r"[\s_]+|(?<!\d)\.|\.(?!\d)", "", text) or text
 
 

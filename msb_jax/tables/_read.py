@@ -33,7 +33,7 @@ def read(
     Args:
         header: whether the table starts with column names.
         sheet: the name of a workbook's sheet. By default it is the only one with numbers.
-        decimal: the decimal mark. The other of the two may then separate thousands.
+        decimal: the decimal mark of numbers held as text. The other may separate thousands.
         encoding: that of a text file.
         progress_bar: count the rows of a long text file on standard error.
     """
@@ -44,14 +44,14 @@ def read(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        sheet, rows = read_sheet(path, sheet)
+        sheet, rows = read_sheet(path, sheet, decimal or ".")
         cells = _layout.arrange(path, rows, "row", header)
     elif sheet is not None:
         raise ValueError(f"{path} is not an Excel workbook, so it has no sheets.")
     elif path.suffix.lower() in (".parquet", ".pq"):
-        cells = read_parquet(path)
+        cells = read_parquet(path, decimal or ".")
     else:
-        cells, separator = _read_text(path, header, encoding, progress_bar)
+        cells, separator = _read_text(path, header, decimal, encoding, progress_bar)
     if cells.empty:
         raise ValueError(f"{path} has no rows.")
     _layout.refuse_totals(cells)
@@ -79,10 +79,10 @@ def read_counts(path: str | os.PathLike) -> pd.DataFrame:
 
 
 def _read_text(
-    path: Path, header: bool | None, encoding: str, progress_bar: bool
+    path: Path, header: bool | None, decimal: str | None, encoding: str, progress_bar: bool
 ) -> tuple[pd.DataFrame, str]:
     try:
-        separator = _delimited.separator_of(path, encoding)
+        separator = _delimited.separator_of(path, encoding, decimal)
         rows = _delimited.rows_of(path, encoding, separator)
         with tqdm(
             rows, "Reading", unit=" rows", delay=1, leave=False, disable=not progress_bar

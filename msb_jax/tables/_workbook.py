@@ -15,10 +15,10 @@ from msb_jax.tables._layout import HEAD
 from msb_jax.tables._limits import require_within
 from msb_jax.tables._names import find_name
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, TypeError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, AttributeError, KeyError, SyntaxError, TypeError)
 
 
-def read_sheet(path: Path, name: str | None) -> tuple[str, Iterator[Row]]:
+def read_sheet(path: Path, name: str | None, decimal: str) -> tuple[str, Iterator[Row]]:
     """The sheet's name, and its rows down to the last that has a value, all of one width."""
     import openpyxl
 
@@ -32,7 +32,7 @@ def read_sheet(path: Path, name: str | None) -> tuple[str, Iterator[Row]]:
         ):
             sheet = _choose(book.worksheets, name)
             rows, width, last = [], 0, 0
-            for number, cells in enumerate(_cells(sheet), 1):
+            for number, cells in enumerate(_cells(sheet, decimal), 1):
                 rows.append(cells)
                 width, last = max(width, len(cells)), number if cells else last
                 require_within(path, cells=width * last)
@@ -57,9 +57,10 @@ def _choose(sheets: list[Any], name: str | None) -> Any:
     return found[0]
 
 
-def _cells(sheet: Any) -> Iterator[list[str]]:
+def _cells(sheet: Any, decimal: str = ".") -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs state them wrongly
     for values in sheet.iter_rows(values_only=True):
+        values = [str(x).replace(".", decimal) if isinstance(x, float) else x for x in values]
         cells = ["" if value is None else str(value) for value in values]
         while cells and not cells[-1]:
             cells.pop()

@@ -65,6 +65,7 @@ def generator(arguments):
         "Rates\n\na,b,c\n-2,2,0\n.3,-1.8,1.5\n1,.2,-1.2",
         "a,-2,2,0\nb,.3,-1.8,1.5\nc,1,.2,-1.2",
         "from,a,b,c\nC,1,.2,-\nA,-,2,0\nB,.3,-,1.5",
+        '"a" "b" "c"\n"a" -2 2 0\n"b" .3 -1.8 1.5\n"c" 1 .2 -1.2',
         pd.DataFrame(RATES).to_csv(),
         pd.DataFrame(RATES).to_csv(index=False),
         pd.DataFrame(RATES).to_csv(header=False),

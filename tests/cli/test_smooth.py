@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 
+from msb_jax import tables
 from msb_jax.cli import main
 from msb_jax.cli._categories import categorise
+from msb_jax.cli._observations import observations
+from msb_jax.cli._smooth import _categories
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,21 @@ from msb_jax.cli._categories import categorise
         ([0.1, 0.4, 0.3], None, None, [0.1, 0.2, 0.3, 0.4], [0, 3, 2]),
         ([0, 360, 350, 20], 360, None, range(0, 360, 10), [0, 0, 35, 2]),
         ([24, 0, 7, -1], 24, None, range(24), [0, 0, 7, 23]),
+        ([1, 7, 2], 12, None, range(1, 13), [0, 6, 1]),
+        (
+            [1990, 1995, 2000, 2005, 2010, 2016],
+            None,
+            None,
+            range(1990, 2017),
+            [0, 5, 10, 15, 20, 26],
+        ),
+        (
+            [0, 1, 5000, 10000, 15000, 20000],
+            None,
+            None,
+            range(0, 20001, 500),
+            [0, 0, 10, 20, 30, 40],
+        ),
         ([6, 18], 24, None, range(24), [6, 18]),
         ([12, 3, 1], 12, None, range(1, 13), [11, 2, 0]),
         ([45, 22.5, 315], 360, None, np.arange(16) * 22.5, [2, 1, 14]),
@@ -36,6 +54,22 @@ def test_categories(values, period, width, labels, members):
     found = categorise(pd.Series(values, dtype=float), period, width, is_counted=False)
     np.testing.assert_allclose(found.values, labels, rtol=1e-6)
     assert found.members.tolist() == members
+
+
+@pytest.mark.parametrize(
+    ("cells", "period", "size", "members"),
+    [
+        (["09:30", "10:00"], None, 48, [19, 20]),
+        (["2027-01-05", "2027-03-07"], 7, 7, [1, 6]),
+        (["13-01-2024", "14-12-2025"], 12, 12, [0, 11]),
+        (["May", "May", "January"], None, 12, [4, 4, 0]),
+    ],
+)
+def test_the_calendar(tmp_path, cells, period, size, members):
+    (tmp_path / "in.csv").write_text("\n".join(["x", *cells]))
+    seen = observations(tables.read(tmp_path / "in.csv"), "x", None, None, period)
+    found = _categories(seen, None)
+    assert (len(found.values), found.members.tolist()) == (size, members)
 
 
 def smooth(tmp_path, text, arguments):
@@ -78,6 +112,7 @@ def smooth(tmp_path, text, arguments):
             [0, 8, 16],
             [],
         ),
+        ("x\n1.0\n1.0\n3.0\n1.0\n", "--column x --order 1 2 3", [1, 2, 3], []),
         ("x,n\n5,3\n10,0\n15,1\n", "--column x --counts n", [5, 10, 15], []),
         (
             "day,n\n2024-03-01,1\n2024-02-28,3\n",
@@ -104,9 +139,9 @@ def test_results(tmp_path, capsys, text, arguments, labels, missing):
 @pytest.mark.filterwarnings("default:Values beyond")
 def test_the_default_learns_the_rate_and_makes_a_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "in.csv").write_text("x\n" + "0\n" * 30 + "1\n" * 9 + "999\n")
+    (tmp_path / "in.csv").write_text("x\n" + "0\n" * 30 + "1\n" * 9 + "3\n")
     assert main(["smooth", "in.csv", "--column", "x", "--period", "2"]) == 0
-    assert "999, on line 41" in capsys.readouterr().err
+    assert "3, on line 41" in capsys.readouterr().err
     summary = json.loads((tmp_path / "msb-jax-smooth-1/summary.json").read_text())
     # On two states the two priors are the same.
     assert summary["log_bayes_factor"] == pytest.approx(0, abs=0.01)
@@ -130,6 +165,9 @@ def test_the_default_learns_the_rate_and_makes_a_folder(tmp_path, monkeypatch, c
         ("01/02/2024,1\n03/04/2024,1", "", "its day or its month first"),
         ("Mon,1\nTue,1\nFry,1", "", "'Fry' on line 4"),
         ("a,1\nb,1", "--order a b --period 3", "--period must be"),
+        ("10,1\n350,1\n999,1", "--period 360", "'999' on line 4, in column 'x', is far beyond"),
+        ("2024-02-28,1\n2024-03-30,1", "--period 24", "Dates take --period 7"),
+        ("2024-02-28 10:00,1\n2024-02-28 11:00,1", "", "pass --period 24"),
         ("4,1\n4,1", "", "Every value is 4"),
         ("1,1\n2,1\n3,1\n4,1\n5,1\n-9999,1", "", "-9999 on line 7"),
         ("1,1\n2,1", "--period 24 --width 5", "not a multiple"),

@@ -22,6 +22,12 @@ def test_cipher_is_the_threefry_of_jax(key):
     np.testing.assert_array_equal(jnp.concatenate(Stream.of(key).encrypt(*counters)), expected)
 
 
+def test_a_retry_under_one_seed_is_no_attempt_under_another():
+    streams = [Stream.of(jax.random.key(seed)) for seed in range(64)]
+    attempts = [stream.retry(jnp.uint32(number)) for stream in streams for number in range(8)]
+    assert len({tuple(map(int, stream)) for stream in attempts}) == len(attempts)
+
+
 def test_block_keeps_every_bit(key):
     # Thousands of these words look like NaNs or subnormals on their way through a complex number.
     stream = Stream.of(key)

@@ -63,6 +63,13 @@ def test_an_outlier_sits_alone(fit):
     np.testing.assert_array_equal(fit(np.vstack([BASE, [1e6, 1e6]])).labels_, [*GROUPS, 2])
 
 
+def test_a_new_row_whose_square_overflows_is_refused():
+    found = DPMixture(method="variational").fit(BASE)
+    assert found.predict([[1e90, 0]]).tolist() == [-1]
+    with pytest.raises(ValueError, match="Column 0 has a value in row 1 that is too large"):
+        found.predict([[0, 0], [1e200, 0]])
+
+
 def test_repeats_are_named_and_rounding_is_not_mistaken_for_them(fit):
     with pytest.warns(UserWarning, match="repeats of 200 distinct rows"):
         np.testing.assert_array_equal(fit(BASE.repeat(10, 0)).labels_, GROUPS.repeat(10))
