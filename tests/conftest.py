@@ -4,9 +4,13 @@ import jax
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=20270102, help="of the tests' JAX key")
+
+
 @pytest.fixture
-def key():
-    return jax.random.key(20270102)
+def key(pytestconfig):
+    return jax.random.key(pytestconfig.getoption("seed"))
 
 
 @pytest.fixture(params=["float32", "float64"])
