@@ -103,7 +103,7 @@ def num_sticks(concentration: Numeric, tol: float = 1e-6, *, discount: Numeric =
     checks.pitman_yor(concentration, discount)
     checks.require("tol", tol, lambda t: (t > 0) & (t < 1), "between 0 and 1")
     pairs = np.broadcast(np.asarray(concentration, float), np.asarray(discount, float))
-    return max(_fewest_sticks(c, d, math.log(tol)) for c, d in set(pairs))
+    return max((_fewest_sticks(c, d, math.log(tol)) for c, d in set(pairs)), default=1)
 
 
 def _fewest_sticks(concentration: float, discount: float, log_tol: float) -> int:

@@ -113,7 +113,7 @@ def dirichlet(concentration: Numeric) -> Array:
     [[-3.0, 3.0], [1.0, -1.0]]
     """
     concentration = checks.positive("concentration", concentration)
-    if concentration.ndim == 0:
+    if concentration.shape[-1:] in ((), (0,)):
         raise ValueError("concentration must be a vector with one entry for each state.")
     return _fill_diagonal(jnp.repeat(concentration[..., None, :], concentration.shape[-1], -2))
 

@@ -1,7 +1,7 @@
 """What XLA does differently on a CPU: above all, how it fuses operations into kernels."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax import Array, lax
@@ -14,8 +14,13 @@ def on_cpu() -> bool:
     return _platform() == "cpu"
 
 
+def chosen_device() -> Any:
+    """What this thread gave ``jax.default_device``, or None."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
 def _platform() -> str:
-    device = jax.default_device.value or jax.default_backend()
+    device = chosen_device() or jax.default_backend()
     return device if isinstance(device, str) else device.platform
 
 

@@ -89,6 +89,8 @@ def per_lane(parameter: Array, shape: tuple[int, ...], lanes: Array) -> Array:
 
 def lookup(table: Array, index: Array) -> Array:
     """``table[index]`` for indices known to be in range."""
+    if not len(table):  # an empty batch is still traced, for the shapes of its results
+        return jnp.zeros(index.shape + table.shape[1:], table.dtype)
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

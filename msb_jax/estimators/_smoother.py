@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from msb_jax import generators
 from msb_jax._core import checks
 from msb_jax._core.connectivity import require_irreducible
+from msb_jax._core.noise import host_generator
 from msb_jax.inference.msb import limits
 from msb_jax.inference.msb.posterior import solve
 from msb_jax.inference.msb.prior import Prior
@@ -30,7 +31,7 @@ class MSBSmoother(BaseEstimator):
             an array of counts with any number of axes, or a connected adjacency matrix.
         rate: the rate along an edge; higher is smoother, and closer to the prior mean. By
             default it is learned, and averaged over.
-        random_state: a seed, or anything else that ``numpy.random.default_rng`` takes.
+        random_state: a seed, a JAX key or a NumPy generator.
         prior_mean: positive weights in the shape of the counts. By default they are equal (on a
             directed graph, the walk's stationary law).
         num_draws, tol, budget: as for `infer.msb_posterior`.
@@ -80,7 +81,7 @@ class MSBSmoother(BaseEstimator):
         unit = Prior(self._unit_generator(shape))
         counts = limits.counts(counts.ravel(), unit.num_states)
         aim = limits.aim(self.num_draws, self.tol, self.budget, unit.num_states)
-        rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**63))
+        rng = np.random.default_rng(host_generator(self.random_state).integers(2**63))
         rate = None if self.rate is None else float(self.rate)
         if rate is not None:
             checks.require("rate", rate, lambda r: (r >= 1e-30) & (r <= 1e30), "from 1e-30 to 1e30")

@@ -13,6 +13,8 @@ import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from msb_jax._core.fusion import chosen_device
+
 _DEVICES: ContextVar[tuple[Any, ...]] = ContextVar("devices", default=())
 
 
@@ -59,7 +61,7 @@ def map_in_float64(task: Callable[..., Any], *arguments: Sequence[Any]) -> list:
         with jax.enable_x64(True), jax.default_device(device):  # settings belong to a thread
             return task(*values)
 
-    homes = cycle(devices()) if devices() else repeat(jax.default_device.value)
+    homes = cycle(devices()) if devices() else repeat(chosen_device())
     if len(arguments[0]) == 1:
         return list(map(in_float64, homes, *arguments))
     with ThreadPoolExecutor(max(num_cores(), len(devices()))) as pool:

@@ -106,11 +106,11 @@ def _stands_out(cells: list[str]) -> bool:
     if len(below := np.array(rest)[np.isfinite(rest)]) < _FEWEST_COMPARED:
         return False
     is_far = abs(first - np.median(below)) > 3 * np.ptp(below)
-    return is_far or (cells[0].isdecimal() and np.mean(below % 1 != 0) > 0.8)
+    return bool(is_far or (cells[0].isdecimal() and np.mean(below % 1 != 0) > 0.8))
 
 
 def _is_scale(cells: list[str]) -> bool:
     """Years, and evenly spaced numbers such as wavelengths, often serve as names."""
     steps = np.diff(numbers := roughly(cells))
-    are_years = len(steps) > 0 and all(steps > 0) and np.isin(numbers, _YEARS).all()
+    are_years = len(steps) > 0 and all(steps > 0) and all(np.isin(numbers, _YEARS))
     return are_years or (len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0]))

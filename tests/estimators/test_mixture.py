@@ -140,6 +140,18 @@ def test_missing_cells_are_integrated_out(base):
     np.testing.assert_allclose(base.impute([[1, np.nan], [3, 4]]), [[1, mean], [3, 4]], atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", [jax.random.key, jax.random.PRNGKey, np.random.RandomState])
+def test_seeds_of_every_kind(seed):
+    def rows(number):
+        fit = clone(DPMixture(method="variational", random_state=seed(number))).fit(BASE)
+        return fit.sample(3, seed(number))[0]
+
+    np.testing.assert_array_equal(rows(0), rows(0))
+    assert not np.allclose(rows(0), rows(1))
+    with pytest.raises(ValueError, match=r"A seed is .*, not -1"):
+        DPMixture(random_state=-1).fit(BASE)
+
+
 def test_scikit_learn_conventions(base):
     frame = pd.DataFrame(BASE, columns=["a", "b"])
     again = clone(base).fit(frame)

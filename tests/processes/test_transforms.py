@@ -46,6 +46,26 @@ def test_float32_input_stays_float32_under_x64(key, x64, name):
     assert {str(leaf.dtype) for leaf in jax.tree.leaves(shapes)} <= {"float32", "int32"}
 
 
+@pytest.mark.parametrize("batch", [(0,), (2, 0), (1,), (3, 3)])
+def test_batches_that_are_empty_or_as_long_as_the_event(key, batch):
+    rates, chains = np.ones(batch), np.broadcast_to(A, (*batch, 3, 3))
+
+    def draw():
+        options = {"sample_shape": (3,)}
+        return [
+            gem.sample(key, rates, 3, discount=0.5, **options),
+            crp.sample(key, rates, 3, discount=0.5, **options),
+            markov.sample(key, np.eye(3) + chains / 4, 3, **options),
+            msb.sample(key, chains, **options).measure,
+            msb.sample_counts(key, chains, 3, **options),
+            msb.sample_poisson(key, chains, np.arange(3), **options)[..., None].repeat(3, -1),
+            *msb.sample_sticks(key, chains, 3, **options),
+        ]
+
+    assert {result.shape for result in jax.eval_shape(draw)} == {(3, *batch, 3)}
+    assert gem.num_sticks(rates) == (21 if rates.size else 1)
+
+
 def test_an_array_already_used_in_float32():
     generator = A.copy()
     narrow = jax.jit(lambda x: x * generator)

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
+from msb_jax._core.noise import host_generator
 from msb_jax.estimators.mixture import archive, defaults, results, sampling, weights
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.predictions import Predictions
@@ -54,7 +55,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         tol, max_iter: a variational fit stops when a step gains less than ``tol`` a row, or when it
             has made ``max_iter`` steps with its final clusters.
         batch_size, learning_rate: for minibatch steps. The rate is a number or an optax schedule.
-        random_state: a seed, or anything else that ``numpy.random.default_rng`` takes.
+        random_state: a seed, a JAX key or a NumPy generator.
         progress_bar: show progress on standard error.
 
     Attributes:
@@ -133,7 +134,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
 
         If sampling is interrupted, the estimator keeps its draws, and can `resume`.
         """
-        settings, rng = Settings.of(self.get_params()), np.random.default_rng(self.random_state)
+        settings, rng = Settings.of(self.get_params()), host_generator(self.random_state)
         rows, counts, prior, shifts = self._adapt(rng, X, sample_weight, settings, is_stream=False)
         if settings.method == "variational":
             return self._search(rng, rows, counts, prior, shifts, settings, past=None)
@@ -156,7 +157,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         The first batch sets the units and the categories. Clusters are numbered as they appear, and
         ``labels_`` is for the last batch.
         """
-        settings, rng = Settings.of(self.get_params()), np.random.default_rng(self.random_state)
+        settings, rng = Settings.of(self.get_params()), host_generator(self.random_state)
         if not self.__sklearn_is_fitted__():
             adapted = self._adapt(rng, X, sample_weight, settings, is_stream=True)
             return self._search(rng, *adapted, settings, past=None)

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from msb_jax._core import checks
-from msb_jax._core.noise import HostNoise
+from msb_jax._core.noise import HostNoise, host_generator
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.rows import require_supported
 from msb_jax.estimators.mixture.summary import Summary
@@ -56,7 +56,7 @@ class Predictions:
         """The ends of a central posterior interval for the density (not its log) at each row."""
         cells, rows = self._read(X)
         checks.require("level", level, lambda level: (level > 0) & (level < 1), "between 0 and 1")
-        states, seed = self._summary.states, np.random.default_rng(random_state).integers(2**63)
+        states, seed = self._summary.states, host_generator(random_state).integers(2**63)
 
         def compute(rows: np.ndarray) -> np.ndarray:
             noise = HostNoise(np.random.default_rng(seed))  # the same draws for every row
@@ -84,7 +84,7 @@ class Predictions:
         The rows are a data frame if the fitted table had named columns.
         """
         check_is_fitted(self)
-        rng, count = np.random.default_rng(random_state), checks.size("n_samples", n_samples)
+        rng, count = host_generator(random_state), checks.size("n_samples", n_samples)
         rows, components = self._summary.seating.sample(rng, count)
         table = self._columns.decode(self._units.outward(rows), hasattr(self, "feature_names_in_"))
         return table, np.append(self._summary.clusters, -1)[components]

@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
+from msb_jax._core.noise import host_generator
 from msb_jax.families import Family
 from msb_jax.inference.mixture import chains, predictive, shards
 from msb_jax.inference.mixture.predictive import Predictive
@@ -76,7 +77,7 @@ def sample_mixture(
         gaps = int(shards.of_all(mesh, most_gaps(family, rows)).max())
         length = int(shards.of_all(mesh, block_length(family, rows)).min())
         model = Model(False, prior.discount, prior.learn_concentration, False, gaps)
-        rng = np.random.default_rng(seed)
+        rng = host_generator(seed)
         seeds = rng.integers(2**32, size=(num_chains, 2), dtype=np.uint32)
         order = shuffle(rng, family, rows, length)
         rows = rows[:, order]
