@@ -8,7 +8,6 @@ posterior's draws. If the posterior is right, those ranks are uniform.
 
 import argparse
 import sys
-import time
 import warnings
 import zlib
 
@@ -32,18 +31,16 @@ def ranks(rng, truths, draws):
 
 
 def p_value(ranks):
-    """Neyman's smooth test for a shift or a wrong spread, corrected for the number of quantities."""
+    """Neyman's smooth test for a shift or a wrong spread, with Bonferroni's correction."""
     terms = [np.sqrt(12) * (ranks - 0.5), np.sqrt(180) * ((ranks - 0.5) ** 2 - 1 / 12)]
     score = len(ranks) * np.square(np.mean(terms, axis=1)).sum(0)
     return min(stats.chi2.sf(score.max(), 2) * len(score), 1)
 
 
 def calibrate(name, num_trials, seed=0):
-    """The ranks (trials, quantities) of one case."""
+    """The ranks (trials, quantities) of one case. Its runs are short, so R-hat may complain."""
     rng = np.random.default_rng([seed, zlib.crc32(repr(name).encode())])
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # the runs are short
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return ranks(rng, *CASES[name](rng, num_trials))
 
 
@@ -55,21 +52,21 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    print("| Method | Model | Quantities | In the central 50% | In the 90% | p | Seconds |")
-    print("|---" * 7 + "|")
+    print("| Method | Model | In the central 50% | In the 90% | p |")
+    print("|---" * 5 + "|")
     failed = False
     for name in CASES:
         if any(word in " ".join(name) for word in options.only):
-            start, found = time.perf_counter(), calibrate(name, options.trials, options.seed)
+            found = calibrate(name, options.trials, options.seed)
             inside = [f"{np.mean(abs(found - 0.5) < level / 2):.1%}" for level in (0.5, 0.9)]
-            p = p_value(found)
-            verdict, seconds = (
-                f"{p:.2g}" + " **fails**" * int(p < LEVEL),
-                time.perf_counter() - start,
+            fails = bool((p := p_value(found)) < LEVEL)
+            print(
+                "|",
+                " | ".join([*name, *inside, f"{p:.2g}" + " **fails**" * fails]),
+                "|",
+                flush=True,
             )
-            cells = [*name, str(found.shape[1]), *inside, verdict, f"{seconds:.0f}"]
-            print("|", " | ".join(cells), "|", flush=True)
-            failed |= p < LEVEL
+            failed |= fails
     return int(failed)
 
 

@@ -17,16 +17,15 @@ __all__ = ["ess", "rhat", "to_arviz"]
 def rhat(trace: ArrayLike) -> float:
     """The factor by which the chains' spread exceeds that within a chain; near 1 if they agree.
 
+    It is the larger of those for the draws and for their distances from the median.
+
     >>> rhat(np.random.default_rng(0).normal(size=(4, 500))) < 1.01
     True
     """
-    scores = _split_scores(trace)
-    if scores.shape[1] < 2:
+    halves = _halves(trace)
+    if halves.shape[1] < 2:
         return np.nan
-    if not np.ptp(scores, axis=1).any():
-        return np.inf if np.ptp(scores) else 1.0
-    within, pooled = _variances(scores)
-    return float(np.sqrt(pooled / within))
+    return max(map(_factor, (halves, np.abs(halves - np.median(halves)))))
 
 
 def ess(trace: ArrayLike) -> float:
@@ -35,7 +34,7 @@ def ess(trace: ArrayLike) -> float:
     >>> ess(np.ones((4, 500)))
     2000.0
     """
-    scores = _split_scores(trace)
+    scores = _scores(_halves(trace))
     if scores.shape[1] < 2:
         return np.nan
     if not np.ptp(scores):
@@ -59,15 +58,26 @@ def to_arviz(traces: dict[str, np.ndarray]) -> Any:
     return arviz.from_dict({"posterior": traces})
 
 
+def _factor(halves: np.ndarray) -> float:
+    scores = _scores(halves)
+    if not np.ptp(scores, axis=1).any():
+        return np.inf if np.ptp(scores) else 1.0
+    within, pooled = _variances(scores)
+    return float(np.sqrt(pooled / within))
+
+
 def _variances(chains: np.ndarray) -> tuple[float, float]:
     """The variance within a chain, and an estimate that adds the variance between them."""
     return chains.var(1, ddof=1).mean(), chains.var(1).mean() + chains.mean(1).var(ddof=1)
 
 
-def _split_scores(trace: ArrayLike) -> np.ndarray:
+def _halves(trace: ArrayLike) -> np.ndarray:
     trace = np.asarray(trace, float)
     if trace.ndim != 2:
         raise ValueError(f"A trace has shape (chains, draws), not {trace.shape}.")
     half = trace.shape[1] // 2
-    halves = np.vstack([trace[:, :half], trace[:, trace.shape[1] - half :]])
+    return np.vstack([trace[:, :half], trace[:, trace.shape[1] - half :]])
+
+
+def _scores(halves: np.ndarray) -> np.ndarray:
     return ndtri((rankdata(halves).reshape(halves.shape) - 3 / 8) / (halves.size + 1 / 4))

@@ -79,6 +79,13 @@ def test_a_few_more_counts_compile_nothing():
     assert not events
 
 
+def test_small_lattices_share_a_compilation():
+    msb.log_moment(A, [3, 1, 4])
+    with compilations() as events:
+        msb.log_moment(A, [2, 7, 1])
+    assert not events
+
+
 @pytest.mark.slow
 def test_the_command_keeps_its_compilations(tmp_path):
     (tmp_path / "in.csv").write_text("x\n" + "\n".join(map(str, np.arange(90) ** 2 % 7)))

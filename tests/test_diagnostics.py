@@ -22,3 +22,15 @@ def test_rhat_sees_offsets_drifts_and_stuck_chains():
     assert diagnostics.ess([[2] * 100, [3] * 100]) < 5
     assert diagnostics.rhat(np.full((2, 9), 3)) == 1
     assert np.isnan(diagnostics.rhat([[1, 2, 3]]))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # ArviZ 0.23 announces version 1
+@pytest.mark.parametrize("spreads", [[1, 1, 1, 1], [1, 1, 1, 0.05]])
+@pytest.mark.parametrize("digits", [0, 9])
+def test_rhat_is_that_of_arviz_and_so_sees_unequal_spreads(spreads, digits):
+    import arviz
+
+    trace = np.random.default_rng(0).normal(0, spreads, (400, 4)).T.round(digits)
+    expected = arviz.rhat(diagnostics.to_arviz({"x": trace}))["x"].item()
+    assert diagnostics.rhat(trace) == pytest.approx(expected, abs=1e-3)
+    assert (expected > 1.05) == (spreads[-1] < 1)

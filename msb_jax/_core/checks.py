@@ -97,6 +97,12 @@ def positive(name: str, value: Numeric) -> Any:
     return value
 
 
+def tails(level: float) -> np.ndarray:
+    """The quantiles at the ends of a central interval."""
+    require("level", level, lambda x: (x > 0) & (x < 1), "between 0 and 1")
+    return np.array([1 - level, 1 + level]) / 2
+
+
 def counts(name: str, value: Numeric) -> Any:
     """A vector of counts, or a batch of them."""
     value = as_array(value)

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,19 +15,6 @@ from msb_jax._core.gamma import log_gamma
 from msb_jax._core.stream import Stream
 
 _STEPS_PER_CALL = 2**26
-
-
-def host_generator(seed: Any) -> np.random.Generator:
-    """From a JAX key, or from anything that NumPy takes."""
-    if isinstance(seed, Array):
-        is_key = jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
-        seed = [int(word) for word in Stream.of(seed)] if is_key else seed.tolist()
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"A seed is a whole number from 0, a JAX key or a NumPy generator, not {seed!r}."
-        ) from None
 
 
 class Noise(Protocol):

@@ -45,7 +45,7 @@ def sample(
 def assign_slots(key: Array, labels: Numeric, num_slots: int) -> Array:
     """Move the tables of each draw from `sample` to distinct random slots among ``num_slots``.
 
-    A draw with more tables than slots becomes all -1.
+    The customers at tables beyond the slots get -1.
 
     >>> sorted(assign_slots(jax.random.key(0), [0, 1, 2], 3).tolist())
     [0, 1, 2]
@@ -100,5 +100,5 @@ def _assign_slots(key: Array, labels: Array, num_slots: int) -> Array:
         jnp.arange(num_slots, dtype=jnp.int32), (*labels.shape[:-1], num_slots)
     )
     slots = jax.random.permutation(key, slots, axis=-1, independent=True)
-    fits = checks.is_index(labels, num_slots).all(-1, keepdims=True)
+    fits = checks.is_index(labels, num_slots)
     return jnp.where(fits, jnp.take_along_axis(slots, labels, axis=-1), -1)

@@ -40,7 +40,7 @@ class ChineseRestaurant(PitmanYor):
     Tables are numbered by first appearance, and other labellings have probability zero. With
     ``num_slots``, the tables take distinct random slots instead, so that the labels can index a
     plate of that many parameters. A draw with more tables than slots raises an error; under
-    ``jit`` it warns, and its labels are -1.
+    ``jit`` it warns, and the tables that are left over get -1.
 
     >>> round(float(jnp.exp(ChineseRestaurant(1.0, 3).log_prob(np.array([0, 1, 0])))), 4)
     0.1667
@@ -101,4 +101,4 @@ class ChineseRestaurant(PitmanYor):
 
 def _warn_if(overflowed: Any) -> None:
     if overflowed:
-        warnings.warn(f"{_OUT_OF_SLOTS} Its labels are -1.", RuntimeWarning, stacklevel=1)
+        warnings.warn(f"{_OUT_OF_SLOTS} The tables left over get -1.", RuntimeWarning, stacklevel=1)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
@@ -13,7 +14,7 @@ from tqdm.auto import tqdm
 from msb_jax import generators
 from msb_jax._core import checks
 from msb_jax._core.connectivity import require_irreducible
-from msb_jax._core.noise import host_generator
+from msb_jax._core.seeds import host_generator
 from msb_jax.inference.msb import limits
 from msb_jax.inference.msb.posterior import solve
 from msb_jax.inference.msb.prior import Prior
@@ -76,9 +77,15 @@ class MSBSmoother(BaseEstimator):
     @sharing_the_mesh()
     def fit(self, counts: Any, y: None = None) -> Self:
         """Fit one count for each category, those never seen included."""
+        mean = self.prior_mean
+        if isinstance(counts, pd.Series):
+            if isinstance(self.graph, str):
+                _require_in_order(counts)
+            if isinstance(mean, pd.Series):
+                mean = mean.reindex(counts.index)
         counts = checks.counts("counts", np.array(counts, float))
         shape = counts.shape
-        unit = Prior(self._unit_generator(shape))
+        unit = Prior(self._unit_generator(shape, mean))
         counts = limits.counts(counts.ravel(), unit.num_states)
         aim = limits.aim(self.num_draws, self.tol, self.budget, unit.num_states)
         rng = np.random.default_rng(host_generator(self.random_state).integers(2**63))
@@ -108,19 +115,18 @@ class MSBSmoother(BaseEstimator):
     def interval(self, level: float = 0.9) -> np.ndarray:
         """The lower and upper ends (2, *counts.shape) of each central credible interval."""
         check_is_fitted(self)
-        return np.quantile(self.draws_, _tails(level), axis=0)
+        return np.quantile(self.draws_, checks.tails(level), axis=0)
 
     def rate_interval(self, level: float = 0.9) -> np.ndarray:
         """The ends of the rate's central credible interval."""
         check_is_fitted(self)
-        return self._rate.quantile(_tails(level))
+        return self._rate.quantile(checks.tails(level))
 
-    def _unit_generator(self, shape: tuple[int, ...]) -> np.ndarray:
+    def _unit_generator(self, shape: tuple[int, ...], mean: Any) -> np.ndarray:
         size = int(np.prod(shape))
         limits.states(size)
         if size < 2:
             raise ValueError(f"Smoothing needs at least two categories, but there are {size}.")
-        mean = self.prior_mean
         if mean is not None:
             mean = np.array(mean, float)
             if mean.shape != shape:
@@ -154,6 +160,19 @@ def _adjacency(graph: Any, shape: tuple[int, ...]) -> np.ndarray:
     )
 
 
-def _tails(level: float) -> np.ndarray:
-    checks.require("level", level, lambda x: (x > 0) & (x < 1), "between 0 and 1")
-    return np.array([1 - level, 1 + level]) / 2
+def _require_in_order(counts: pd.Series) -> None:
+    """``value_counts`` sorts by frequency, and leaves out the values that never occur."""
+    labels = counts.index
+    if labels.dtype.kind in "fiu":
+        steps = np.diff(labels.to_numpy(float))
+        is_sound = np.allclose(steps, steps[:1], rtol=1e-3, atol=0)
+    elif labels.dtype.kind in "mM" or labels.dtype in ("category", "interval"):
+        is_sound = labels.is_monotonic_increasing
+    else:
+        is_sound = not (counts.name == "count" and counts.is_monotonic_decreasing)
+    if not is_sound and len(labels) > 2:
+        raise ValueError(
+            f"The labels of counts, which begin {labels[:4].tolist()}, may be out of order or have "
+            "gaps. Use counts.reindex(every_label, fill_value=0), or pass counts.to_numpy() if "
+            "they are as you mean them."
+        )

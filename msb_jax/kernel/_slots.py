@@ -66,9 +66,9 @@ def refresh(
     return point._replace(free=metropolis.select(accepted, proposal.free, point.free))
 
 
-def is_overrun(terms_at: Callable[[Terms, int], Terms], free: Terms, plate: Plate) -> bool:
-    """Whether labels matter up to the plate's end and no further: JAX clamps an index silently."""
-    inner, last, beyond = (terms_at(free, plate.size + step) for step in (-2, -1, 0))
+def is_overrun(terms_at: Callable[[Terms, int], Terms], free: Terms, size: int) -> bool:
+    """Whether labels matter up to this size and no further: JAX clamps an index silently."""
+    inner, last, beyond = (terms_at(free, size + step) for step in (-2, -1, 0))
     matter = any(not _same(inner[name], last[name]).all() for name in last)
     return matter and all(_same(last[name], beyond[name]).all() for name in last)
 

@@ -78,11 +78,13 @@ def _with_structure(target: Target, outline: Outline, site: Integers) -> Site:
         return terms(points[0]._replace(free=free), np.full(site.shape, slot))
 
     free = points[0].free
-    for plate in outline.plates:
-        if 1 < plate.size < site.num_values and is_overrun(with_all_in, free, plate):
+    holders = {size: f"site {name!r}" for name, x in free.items() for size in x.shape}
+    holders |= {plate.size: f"plate {plate.name!r}" for plate in outline.plates}
+    for size, holder in holders.items():
+        if 1 < size < site.num_values and is_overrun(with_all_in, free, size):
             raise ValueError(
-                f"Site {site.name!r} can have {site.num_values} tables, but its labels index plate "
-                f"{plate.name!r} of size {plate.size}. Make that size its num_slots."
+                f"Site {site.name!r} can have {site.num_values} tables, but its labels index "
+                f"{holder} of size {size}. Make that size its num_slots."
             )
     plates = [plate for plate in outline.plates if plate.size == site.num_values and plate.drawable]
     slotted = [

@@ -20,6 +20,8 @@ from msb_jax._core.numerics import matmul, safe_log
 from msb_jax.msb import _lattice_plan
 from msb_jax.msb._lattice_plan import Plan
 
+_QUICKER_THAN_COMPILING = 2**18  # cells
+
 
 def log_probs(generator: Any, counts: Any, first_state: Any, total_count: int | None) -> Array:
     """log P(counts), for checked arguments whose batch shapes broadcast."""
@@ -32,6 +34,9 @@ def log_probs(generator: Any, counts: Any, first_state: Any, total_count: int | 
         counts = np.minimum(np.asarray(counts, float), 2.0**40).astype(np.int64)
         rows = np.broadcast_to(counts, (*shape, num_states)).reshape(-1, num_states)
         plan = _lattice_plan.plan(rows, np.broadcast_to(chain, shape).ravel(), num_chains)
+        work = plan.parents.size + (len(plan.parents) + 32) * num_states**2
+        if work < _QUICKER_THAN_COMPILING and num_chains == 1 and not checks.is_traced(generator):
+            plan = _lattice_plan.padded(plan)
         return _evaluate_in_range(generator, first_state, plan).reshape(shape)
 
     if total_count is None:

@@ -70,6 +70,15 @@ def plan(counts: np.ndarray, chain: np.ndarray, num_chains: int) -> Plan:
     return Plan(states, parents, ((totals * num_chains + chain) * width + target_place).astype(int))
 
 
+def padded(plan: Plan) -> Plan:
+    """The same with powers of two for its sizes, so that like counts share one compilation."""
+    levels, num_chains, width, active = plan.parents.shape
+    tall, wide = (max(1 << (size - 1).bit_length(), 32) for size in (levels, width))
+    parents = np.full((tall, num_chains, wide, active), wide, np.int32)
+    parents[:levels, :, :width] = np.where(plan.parents == width, wide, plan.parents)
+    return Plan(plan.states, parents, plan.targets // width * wide + plan.targets % width)
+
+
 def _number_within(groups: np.ndarray) -> np.ndarray:
     """Number the members of each group 0, 1, ..."""
     order = np.argsort(groups, kind="stable")

@@ -81,7 +81,8 @@ def test_running_out_of_slots_is_reported(key):
     with pytest.raises(ValueError, match="Raise num_slots"):
         law.sample(key)
     with pytest.warns(RuntimeWarning, match="Raise num_slots"):
-        assert (jax.block_until_ready(jax.jit(law.sample)(key)) == -1).all()
+        labels = jax.block_until_ready(jax.jit(law.sample)(key))
+    assert (sorted(labels[:2]), labels[2:].tolist()) == ([0, 1], [-1] * 3)
 
 
 @pytest.mark.parametrize("discount", [None, 0.0, 0.3])

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import integrate
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from msb_jax import DPMixture, datasets, families, partitions
-from msb_jax.estimators.mixture import ties
+from msb_jax.estimators.mixture import measurements, ties
 from tests.exact_mixtures import BASE, GROUPS, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -243,3 +244,41 @@ def test_either_start_gives_the_same_summary_of_many_rows():
     one, fifty = (DPMixture(init_clusters=k, **options).fit(data).labels_ for k in (1, 50))
     assert adjusted_rand_score(one, fifty) > 0.9999
     assert adjusted_rand_score(one, labels) > 0.9999
+
+
+def test_a_number_that_a_column_of_two_values_never_had():
+    rare = np.arange(200) % 50 == 0
+    rows = np.column_stack([BASE[:, 0], np.where(rare, 19.99, 9.99)])
+    found = DPMixture(method="variational").fit(rows)
+    np.testing.assert_allclose(*map(found.score_samples, (rows.astype(np.float32), rows)), 1e-4)
+    with pytest.warns(UserWarning, match="now has 500"):
+        assert found.score([[0, 500]]) == found.score([[0, 19.99]]) < found.score([[0, 9.99]])
+    with pytest.warns(UserWarning, match="now has 500"):
+        assert found.impute([[np.nan, 500]])[0, 1] == 500
+    with pytest.raises(ValueError, match="now has 500"):
+        found.partial_fit([[0, 500]])
+
+
+def test_a_stream_that_starts_with_zeros_keeps_the_column():
+    stream = (
+        DPMixture().partial_fit(BASE[:100] * [1, 0]).partial_fit(BASE[:100] + np.array([0, 30]))
+    )
+    assert stream.n_clusters_ == 2
+
+
+@pytest.mark.parametrize("form", ["objects", "Arrow", "unused levels"])
+def test_text_in_other_containers(form):
+    table = pd.DataFrame({0: BASE[:, 0], 1: np.array(["a", "b"])[GROUPS]})
+    kinds = {
+        "Arrow": pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string())),
+        "unused levels": pd.CategoricalDtype(["a", "b", *map(str, range(120))]),
+    }
+    table = table.astype({1: kinds[form]}) if form in kinds else table.to_numpy(object)
+    found = DPMixture(method="variational").fit(table)
+    assert found.categories_[1][:2] == ["a", "b"]
+    np.testing.assert_array_equal(found.predict(table), GROUPS)
+
+
+def test_a_series_of_resolutions_goes_by_its_labels():
+    steps = measurements.given_steps(pd.Series({"y": 2, "x": 0.01}), ["x", "y"])
+    assert steps.tolist() == [0.01, 2]

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special
 from sklearn.base import clone
@@ -139,3 +140,15 @@ def test_intervals_need_a_fit_and_a_probability():
         MSBSmoother().interval()
     with pytest.raises(ValueError, match="between 0 and 1"):
         MSBSmoother(rate=1.0).fit([1, 2]).interval(90)
+
+
+@pytest.mark.parametrize("values", [[4, 4, 4, 5, 5, 1], [1, 1, 1, 2, 2, 4], list("cccaab")])
+def test_value_counts_are_not_taken_in_the_order_of_frequency(values):
+    with pytest.raises(ValueError, match="out of order or have gaps"):
+        MSBSmoother().fit(pd.Series(values).value_counts())
+
+
+def test_a_prior_mean_goes_by_its_labels():
+    smoother = MSBSmoother(rate=1.0, prior_mean=pd.Series({"high": 3, "low": 1}))
+    found = smoother.fit(pd.Series({"low": 0, "high": 0})).probabilities_
+    np.testing.assert_allclose(found, [0.25, 0.75])

@@ -9,13 +9,14 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from msb_jax import DPMixture, families
+from msb_jax._core.noise import KeyedNoise
 from msb_jax._core.stream import Stream
 from msb_jax.families import _hyperprior
-from msb_jax.inference.mixture import chains, split_merge
+from msb_jax.inference.mixture import chains, gibbs, split_merge
 from msb_jax.inference.mixture.state import Model
 from msb_jax.inference.mixture.table import Table
 from msb_jax.inference.mixture.tallies import most_gaps
-from tests.exact import assert_mean
+from tests.exact import assert_mean, seating_probability
 from tests.exact_mixtures import (
     CASES,
     benchmark_log_joints,
@@ -69,9 +70,38 @@ TOGETHER = np.zeros((128, 5), int)
 @pytest.mark.parametrize("method", SAMPLERS)
 @pytest.mark.parametrize("name", [name if name == "bernoulli" else slow(name) for name in CASES])
 def test_each_family_with_missing_cells(name, method):
-    family, data, marginal = CASES[name]
-    labels = visited(*start(data, family, method, TOGETHER, slots=24), burn_in=40)
-    assert_partitions(labels, *enumerate_joints(data, marginal))
+    (family, data, marginal), discount = CASES[name], 0.3 * (name == "bernoulli")
+    labels = visited(
+        *start(data, family, method, TOGETHER, slots=32, discount=discount), burn_in=40
+    )
+    assert_partitions(labels, *enumerate_joints(data, marginal, discount=discount))
+
+
+def test_the_traces_ignore_the_names_of_clusters():
+    family, data, _ = CASES["poisson"]
+    team, _, model = start(data, family, "collapsed", np.array([[0, 0, 1, 1, 2], [5, 5, 0, 0, 1]]))
+
+    def describe(state):
+        natural, stream = state.family.expected(state.sums[1:]), Stream.of(jax.random.key(0))
+        return gibbs._learn(model, np.int32(0), stream, state, natural, False)[1].trace(model)
+
+    for first, second in jax.jit(jax.vmap(describe))(team.state).values():
+        np.testing.assert_allclose(first, second, 1e-12)
+
+
+@pytest.mark.parametrize("discount", [0.0, 0.4])
+def test_the_concentration_keeps_its_posterior(key, discount):
+    grid = np.geomspace(1e-6, 50, 20_000)
+    density = grid * np.exp(-grid) * seating_probability([0, 0, 1, 2, 0], grid, discount)
+    old = np.random.default_rng(0).choice(grid, 100_000, p=density / density.sum())
+
+    def step(key, old):
+        noise = KeyedNoise(Stream.of(key), np.int32(0))
+        return gibbs._concentration(noise, old, np.array([3.0, 0, 1, 1, 0]), discount)
+
+    new = np.asarray(jax.jit(jax.vmap(step))(jax.random.split(key, len(old)), old))
+    assert_mean(np.column_stack([new - old, np.log(new / old)]), 0)
+    assert np.corrcoef(old, new)[0, 1] < 0.8
 
 
 @pytest.mark.slow

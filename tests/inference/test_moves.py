@@ -12,6 +12,7 @@ import pytest
 from msb_jax import crp, markov, msb
 from msb_jax.inference.moves import blocks, metropolis, paths, seating, tails, walk, zigzags
 from msb_jax.inference.moves.chain import Chain
+from msb_jax.inference.moves.stretch import Stretch
 from tests.exact import A, assert_mean, with_diagonal
 
 DRAWS = 20_000
@@ -81,6 +82,19 @@ def test_moves_of_a_walk(key, monkeypatch, prior_walks, name):
         return update(key, walks, chains, tables, likelihood, repeats)
 
     check(monkeypatch, statistics, move, walks)
+
+
+def test_a_stretch_has_the_density_of_the_walks_that_it_reaches(prior_walks):
+    """Then the ratio of densities averages to one over the prior."""
+
+    @jax.jit
+    @jax.vmap
+    def ratios(walk, chain):
+        family = Stretch.of(walk, 4)
+        logs = [family.log_prob(jnp.array([0.1, -0.1, 0.2, 0.1]) * x, chain) for x in (0, 1)]
+        return jnp.exp(logs[1] - logs[0])
+
+    assert_mean(ratios(*prior_walks[:2]), 1)
 
 
 @pytest.mark.parametrize("rate", [0.01, 3.0, 1e4])

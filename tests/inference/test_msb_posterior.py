@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from msb_jax import generators, msb
 from msb_jax.infer import msb_posterior
+from msb_jax.inference.msb import visits
 from tests.exact import A_STATIONARY, DICE, LEVEL, A, assert_law, assert_mean, with_diagonal
 
 # An error comes from 16 runs, so a gap over it follows Student's law.
@@ -209,3 +210,14 @@ def test_bad_input_is_named(key, changes, message):
 def test_tracing_is_refused(key):
     with pytest.raises(TypeError, match="cannot be traced"):
         jax.jit(lambda counts: msb_posterior(key, A, counts).mean)(np.ones(3))
+
+
+def test_visits_last_as_long_as_the_waits_for_their_events():
+    """From 40 observations: three and a jump at exit rate 2, then five at exit rate 7."""
+    record = visits.Visits(*(np.repeat([[a], [b]], 100_000, 1) for a, b in [(0, 1), (3, 5)]))
+    rng, exits = np.random.default_rng(0), np.array([2.0, 7.0])
+    masses, rest = visits.place_mass(rng, record, 40, 32, exits, np.ones(100_000))
+    first, second = (
+        np.prod(rates / (rates + 1)) for rates in (np.arange(37, 41) + 2, np.arange(33, 38) + 7)
+    )
+    assert_mean(np.column_stack([*masses, rest]), [1 - first, first * (1 - second), first * second])

@@ -130,6 +130,11 @@ def short_plate():
     numpyro.factor("fit", means[labels])
 
 
+def short_event():
+    labels = numpyro.sample("z", ChineseRestaurant(1.0, 5, num_slots=6))
+    numpyro.factor("fit", numpyro.sample("means", dist.Normal().expand([3]).to_event(1))[labels])
+
+
 def subsampled():
     with numpyro.plate("rows", 10, subsample_size=2):
         numpyro.sample("x", dist.Normal())
@@ -144,6 +149,7 @@ def subsampled():
         (lambda: scan(lambda c, _: (c, measure()), 0, None, length=2), "inside scan"),
         (numpyro.handlers.substitute(measure, {"nu": np.ones(3) / 3}), "has a value already"),
         (short_plate, "index plate 'slots' of size 3"),
+        (short_event, "index site 'means' of size 3"),
         (subsampled, "plate 'rows' subsamples"),
         (lambda: numpyro.sample("z", ChineseRestaurant(1.0, 5000)), "give it num_slots"),
         (lambda: numpyro.sample("nu", MarkovStickBreaking([[-3, 3], [0, 0]])), "absorbing"),

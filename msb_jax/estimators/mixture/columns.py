@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from sklearn.utils import check_array
 
+from msb_jax.estimators.mixture import flags
 from msb_jax.families._categories import MAX_CATEGORIES
 
 _MANY_VALUES = 20
@@ -20,26 +20,33 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: pd.DataFrame, categorical: Collection[int], auto: Collection[int]
+        cls,
+        table: pd.DataFrame,
+        categorical: Collection[int],
+        auto: Collection[int],
+        *,
+        is_stream: bool,
     ) -> "Columns":
         """The columns at the places ``categorical`` are so, and those at ``auto`` may prove so."""
-        series = [cells for _, cells in table.items()]
         categories = [
             _categories(cells) if place in categorical or _is_text(cells) else None
-            for place, cells in enumerate(series)
+            for place, (_, cells) in enumerate(table.items())
         ]
-        found = {place: _few_values(series[place]) for place in auto if categories[place] is None}
-        # Three values, such as years, are a coarse measurement, unless nothing finer is measured.
-        most = 3 if all(found.values()) and len(series) > 1 else 2
-        for place, values in found.items():
-            categories[place] = values if 1 < len(values) <= most else None
+        numeric = [place for place in auto if categories[place] is None]
+        for place, values in flags.find(table, numeric, is_stream=is_stream).items():
+            categories[place] = values
         return cls([_plain(name) for name in table.columns], categories)
 
-    def encode(self, table: pd.DataFrame) -> np.ndarray:
+    def encode(
+        self, table: pd.DataFrame, auto: Collection[int], *, is_training: bool
+    ) -> np.ndarray:
         """Categories become their places in the list, and missing cells NaN."""
         encoded = np.empty(table.shape[::-1])
         for place, (_, cells) in enumerate(table.items()):
             known = self.categories[place]
+            is_flag = place in auto and list(map(type, known or [])) in ([float] * 2, [float] * 3)
+            if known and is_flag and cells.infer_objects().dtype.kind in "fiu":
+                cells = flags.nearest(cells, known, is_training=is_training)
             encoded[place] = _numbers(cells) if known is None else _codes(cells, known)
         return encoded
 
@@ -90,6 +97,7 @@ def as_table(X: Any, may_be_text: bool) -> pd.DataFrame:
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     elif isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object):
         X = np.where(pd.isna(X := np.array(X, object)), np.nan, X)
+        may_be_text |= any(isinstance(cell, str) for cell in X.flat)
     kind = None if may_be_text else np.float64
     return pd.DataFrame(check_array(X, dtype=kind, ensure_all_finite=False), copy=False)
 
@@ -106,24 +114,10 @@ def places_of(key: Any, names: list[Any]) -> list[int]:
     return places
 
 
-def _few_values(cells: pd.Series) -> list[Any]:
-    """The values of flags, or of a long column with up to three at even steps; or else none."""
-    if types.infer_dtype(cells) == "boolean":
-        return [False, True]
-    if len(cells) < _MANY_VALUES or cells.iloc[:_MANY_VALUES].nunique() > 3:
-        return []
-    numbers = _numbers(cells)
-    values = pd.unique(numbers[~np.isnan(numbers)]).tolist()
-    if values and set(values) <= {0, 1}:
-        return [0.0, 1.0]
-    is_even = len(values) < 3 or np.isclose(np.mean(values), np.median(values), rtol=1e-9, atol=0)
-    return sorted(values) if len(values) <= 3 and is_even and cells.dtype.kind in "fiu" else []
-
-
 def _is_text(cells: pd.Series) -> bool:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         return True
-    if not (types.is_object_dtype(cells) or types.is_string_dtype(cells)):
+    if cells.dtype.kind not in "OSU":
         return False
     distinct = pd.Series(cells.dropna().unique(), dtype=object)
     is_number = pd.to_numeric(distinct, errors="coerce").notna()
@@ -137,7 +131,7 @@ def _categories(cells: pd.Series) -> list[Any]:
         values = cells.cat.categories.tolist()
     else:
         values = pd.factorize(cells, sort=True)[1].tolist()
-    if len(values) > min(MAX_CATEGORIES, max(len(cells) // 2, _MANY_VALUES)):
+    if len(values) > MAX_CATEGORIES or cells.nunique() > max(len(cells) // 2, _MANY_VALUES):
         raise ValueError(
             f"Column {cells.name!r} has {len(values):,} categories in {len(cells):,} rows, so it "
             f"seems to hold names or free text. Leave it out; the limit is {MAX_CATEGORIES:,}, or "

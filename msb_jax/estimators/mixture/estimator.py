@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
-from msb_jax._core.noise import host_generator
+from msb_jax._core.seeds import host_generator
 from msb_jax.estimators.mixture import archive, defaults, results, sampling, weights
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.predictions import Predictions
@@ -161,7 +161,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             adapted = self._adapt(rng, X, sample_weight, settings, is_stream=True)
             return self._search(rng, *adapted, settings, past=None)
-        cells = self._read(X)[0]
+        cells = self._read(X, is_training=True)[0]
         shifts = self._units.log_density_shift(cells)
         rows = training_rows(rng, cells, self._summary.prior.family, self._columns, self._units)
         counts = weights.checked(sample_weight, rows.shape[1], is_whole_table=False)
@@ -232,9 +232,9 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         counts = weights.checked(sample_weight, len(table), is_whole_table=not is_stream)
         chosen = defaults.choices(self.family, list(table.columns))
-        named = (defaults.places_named(chosen, name) for name in ("categorical", "auto"))
-        self._columns = Columns.of(table, *named)
-        cells = self._columns.encode(table)
+        named, auto = (defaults.places_named(chosen, name) for name in ("categorical", "auto"))
+        self._columns = Columns.of(table, named, auto, is_stream=is_stream)
+        cells = self._columns.encode(table, auto, is_training=True)
         family, self._units, counts = defaults.adapt(
             chosen, self._columns, cells, counts, self.resolution, is_stream=is_stream
         )
@@ -258,7 +258,7 @@ class DPMixture(Predictions, ClusterMixin, BaseEstimator):
         rows = rows if counts.all() else rows[:, seated]
         with self._progress(None, " steps") as bar:
             found = Search(rng, rows, counts[seated], prior, settings.search, bar.update).run(past)
-        options = {"join": self.join_modes, "is_stream": past is not None}
+        options = {"join": self.join_modes, "keep_numbers": past is not None}
         self._publish(results.of_search(found, rows, roster, **options), None, None)
         if not self.converged_:
             message = f"The bound was still rising after max_iter={self.max_iter} steps."

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from msb_jax._core import checks
 from msb_jax.estimators.mixture import ties
@@ -73,7 +74,7 @@ def survey(
 def given_steps(resolution: Any, names: list[Any]) -> np.ndarray:
     """The estimator's ``resolution`` for each column, with NaN where it is left open."""
     steps = np.full(len(names), np.nan)
-    if isinstance(resolution, Mapping):
+    if isinstance(resolution, Mapping | pd.Series):
         for key, step in resolution.items():
             steps[places_of(key, names)] = step
     elif resolution is not None:

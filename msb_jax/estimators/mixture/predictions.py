@@ -7,7 +7,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from msb_jax._core import checks
-from msb_jax._core.noise import HostNoise, host_generator
+from msb_jax._core.noise import HostNoise
+from msb_jax._core.seeds import host_generator
+from msb_jax.estimators.mixture import defaults, weights
 from msb_jax.estimators.mixture.columns import Columns, as_table
 from msb_jax.estimators.mixture.rows import require_supported
 from msb_jax.estimators.mixture.summary import Summary
@@ -20,6 +22,7 @@ _BAND_DRAWS = 400
 class Predictions:
     """Missing cells are integrated out. All of this runs on the host, in float64."""
 
+    family: Any
     _columns: Columns
     _units: Units
     _summary: Summary
@@ -46,23 +49,25 @@ class Predictions:
         log_density = predictive.log_density(self._summary.states, rows)
         return log_density + self._units.log_density_shift(cells)
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        scores = self.score_samples(X)
+        counts = weights.checked(sample_weight, len(scores), is_whole_table=False)
+        return float(np.average(scores, weights=counts))
 
     def density_band(
         self, X: Any, level: float = 0.9, random_state: Any = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ends of a central posterior interval for the density (not its log) at each row."""
         cells, rows = self._read(X)
-        checks.require("level", level, lambda level: (level > 0) & (level < 1), "between 0 and 1")
+        tails = checks.tails(level)
         states, seed = self._summary.states, host_generator(random_state).integers(2**63)
 
         def compute(rows: np.ndarray) -> np.ndarray:
             noise = HostNoise(np.random.default_rng(seed))  # the same draws for every row
             turns = np.arange(_BAND_DRAWS) % len(states)
             draws = [states[turn].draw_log_density(noise, rows) for turn in turns]
-            return np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+            return np.quantile(draws, tails, axis=0)
 
         logs = predictive.in_pieces(compute, rows, predictive.numbers_per_row(states, rows))
         low, high = np.exp(logs + self._units.log_density_shift(cells))
@@ -75,7 +80,9 @@ class Predictions:
             rows[:, gaps] = predictive.impute(self._summary.states, rows[:, gaps])
         cells = np.where(np.isnan(cells), self._units.outward(rows), cells)
         if not isinstance(X, pd.DataFrame):
-            return self._columns.decode(cells, is_frame=False)
+            given = as_table(X, may_be_text=any(self._columns.categories))
+            filled = self._columns.decode(cells, is_frame=False)
+            return np.where(given.isna(), filled, given)
         return self._columns.fill(X, cells)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, np.ndarray]:
@@ -89,12 +96,13 @@ class Predictions:
         table = self._columns.decode(self._units.outward(rows), hasattr(self, "feature_names_in_"))
         return table, np.append(self._summary.clusters, -1)[components]
 
-    def _read(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, X: Any, *, is_training: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The cells (columns, rows) of a table like the fitted one, and what the family sees."""
         check_is_fitted(self)
         table = as_table(X, may_be_text=any(self._columns.categories))
         validate_data(self, X, reset=False, skip_check_array=True)
-        cells = self._columns.encode(table)
+        auto = defaults.places_named(defaults.choices(self.family, self._columns.names), "auto")
+        cells = self._columns.encode(table, auto, is_training=is_training)
         rows = self._units.inward(cells)
         require_supported(self._summary.prior.family, rows, self._columns, self._units)
         return cells, rows

@@ -122,13 +122,13 @@ def of_run(run: Run, roster: Roster, *, join: bool) -> Results:
 
 
 def of_search(
-    found: search.Result, rows: np.ndarray, roster: Roster, *, join: bool, is_stream: bool
+    found: search.Result, rows: np.ndarray, roster: Roster, *, join: bool, keep_numbers: bool
 ) -> Results:
     """A stream's clusters are numbered as they appeared, and need have no row in this batch."""
     fit, count = found.fit, found.fit.sums.shape[1]
     state = Predictive.given(fit.prior.family, fit.totals, *fit.prior[1:3])
     clusters = pd.factorize(modes.join(state) if join else np.arange(count))[0]
-    if not is_stream:
+    if not keep_numbers:
         sizes = np.bincount(clusters[found.labels], minlength=count)
         clusters = np.where(sizes, np.argsort(np.argsort(-sizes, kind="stable")), -1)[clusters]
     order = np.argsort(clusters % (count + 1), kind="stable")  # which a later batch will keep

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from msb_jax import diagnostics
 from msb_jax._core import checks
-from msb_jax._core.noise import host_generator
+from msb_jax._core.seeds import host_generator
 from msb_jax.families import Family
 from msb_jax.inference.mixture import chains, predictive, shards
 from msb_jax.inference.mixture.predictive import Predictive
