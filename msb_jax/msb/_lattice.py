@@ -34,8 +34,9 @@ def log_probs(generator: Any, counts: Any, first_state: Any, total_count: int | 
         counts = np.minimum(np.asarray(counts, float), 2.0**40).astype(np.int64)
         rows = np.broadcast_to(counts, (*shape, num_states)).reshape(-1, num_states)
         plan = _lattice_plan.plan(rows, np.broadcast_to(chain, shape).ravel(), num_chains)
-        work = plan.parents.size + (len(plan.parents) + 32) * num_states**2
-        if work < _QUICKER_THAN_COMPILING and num_chains == 1 and not checks.is_traced(generator):
+        cells = plan.parents.size + (len(plan.parents) + 32) * num_states**2
+        is_small = rows.any() and num_chains == 1 and cells < _QUICKER_THAN_COMPILING
+        if is_small and not checks.is_traced(generator):
             plan = _lattice_plan.padded(plan)
         return _evaluate_in_range(generator, first_state, plan).reshape(shape)
 

@@ -118,6 +118,7 @@ def test_a_wrong_option_gives_one_line(capsys):
     assert "'many' is not a whole number" in line
 
 
+@pytest.mark.slow
 def test_a_stopped_run_leaves_nothing(tmp_path):
     command = [sys.executable, "-m", "msb_jax", "sample", "msb", "--generator", "dice"]
     command += ["--rate", "1e3", "-n", "1e6"]
