@@ -76,7 +76,10 @@ class MSBSmoother(BaseEstimator):
 
     @sharing_the_mesh()
     def fit(self, counts: Any, y: None = None) -> Self:
-        """Fit one count for each category, those never seen included."""
+        """Fit one count for each category, those never seen included.
+
+        A pandas series whose labels are out of order, or have gaps, is refused.
+        """
         mean = self.prior_mean
         if isinstance(counts, pd.Series):
             if isinstance(self.graph, str):

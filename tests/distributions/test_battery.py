@@ -68,6 +68,7 @@ def test_shapes(key, name):
     jax.eval_shape(lambda: check(BATCH[:, None], (2, 3, 3), (4,)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_pytrees_under_jit_and_vmap(key, name):
     law = CASES[name].build(BATCH)

@@ -79,6 +79,7 @@ def fit(key, model, steps=3000):
     return guide.sample_posterior(key, result.params, sample_shape=(20_000,))
 
 
+@pytest.mark.slow
 def test_svi_learns_the_concentration_with_the_reparameterisation(key):
     # The best normal fit to log(theta) has mean -1/2; the truth is -0.577.
     log_theta = np.log(fit(key, non_centred(learned))["theta"])
@@ -111,6 +112,7 @@ def in_scan():
     scan(lambda *_: (None, numpyro.sample("w", GEM(theta, 4))), None, None, length=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "guide", "loss"),
     [

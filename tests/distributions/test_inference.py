@@ -15,6 +15,7 @@ from tests.distributions.test_gem_latent import assert_chain_mean
 from tests.exact import A
 
 
+@pytest.mark.slow
 def test_nuts_finds_the_exact_posterior_of_a_rate(key):
     base = np.array([1.0, 2.0, 3.0])
     totals = np.arange(40) % 7 + 1

@@ -257,6 +257,8 @@ def test_a_number_that_a_column_of_two_values_never_had():
         assert found.impute([[np.nan, 500]])[0, 1] == 500
     with pytest.raises(ValueError, match="now has 500"):
         found.partial_fit([[0, 500]])
+    with pytest.raises(ValueError, match="holds an infinity"):
+        found.predict([[0, np.inf]])
 
 
 def test_a_stream_that_starts_with_zeros_keeps_the_column():

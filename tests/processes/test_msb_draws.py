@@ -108,6 +108,7 @@ def test_counts_of_many_observations(key):
     assert_law(counts[:, 2, 0] / 1e7, stats.beta(2, 3))
 
 
+@pytest.mark.slow
 def test_a_birth_death_chain_on_all_the_natural_numbers(key):
     birth, death, theta = 1.0, 1.5, 3.0
 

@@ -83,6 +83,7 @@ def test_batches_and_traced_counts_agree_with_single_generators(x64):
     np.testing.assert_allclose(mapped, msb.predictive(A, rows))
 
 
+@pytest.mark.slow
 def test_gradients_in_every_rate(x64):
     def values(rates):
         g = generators.from_rates(rates)

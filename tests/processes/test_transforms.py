@@ -29,6 +29,7 @@ def assert_same(found, expected):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-6), found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_same_draws_under_each_transformation(key, name):
     sampler, keys, values = SAMPLERS[name], jax.random.split(key, 2), jnp.array([1.0, 3.0])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ def fit(rows):
     return DPMixture("gaussian", method="variational").fit(rows)
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=25)
 @given(tables(), st.lists(magnitudes(-30, 30), min_size=3, max_size=3), st.floats(-1e4, 1e4))
 def test_a_change_of_units_changes_no_partition(rows, factors, shift):

@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -28,6 +29,7 @@ def test_weights_sum_to_one(seed, concentration, discount, sizes):
     assert np.all(gem.variance(concentration, num_sticks, discount=discount) >= 0)
 
 
+@pytest.mark.slow
 @seeded
 @given(seeds, chains(powers=(-8, 2)), st.sampled_from([0, 1, 7, 2**24]))
 def test_measures_sum_to_one_and_counts_to_their_total(seed, generator, total):

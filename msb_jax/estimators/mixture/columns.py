@@ -46,7 +46,9 @@ class Columns(NamedTuple):
             known = self.categories[place]
             is_flag = place in auto and list(map(type, known or [])) in ([float] * 2, [float] * 3)
             if known and is_flag and cells.infer_objects().dtype.kind in "fiu":
-                cells = flags.nearest(cells, known, is_training=is_training)
+                cells = flags.nearest(
+                    pd.Series(_numbers(cells), name=cells.name), known, is_training=is_training
+                )
             encoded[place] = _numbers(cells) if known is None else _codes(cells, known)
         return encoded
 

@@ -21,7 +21,7 @@ def find(table: pd.DataFrame, places: Collection[int], *, is_stream: bool) -> di
 
 def nearest(cells: pd.Series, known: list[float], *, is_training: bool) -> pd.Series:
     """Each number at the nearest value that the fit saw. Only rounding passes unremarked."""
-    known, numbers = sorted(known), cells.to_numpy(float, na_value=np.nan)
+    known, numbers = sorted(known), cells.to_numpy()
     found = np.array(known)[np.searchsorted(np.convolve(known, [0.5, 0.5], "valid"), numbers)]
     if (unseen := numbers[np.abs(found - numbers) > 1e-6 * np.abs(found)]).size:
         fault = (
