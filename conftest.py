@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +14,19 @@ def pytest_configure(config):
     if worker and hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         if len(cores) == worker["workercount"]:
-            os.sched_setaffinity(0, {cores[int(worker["workerid"].removeprefix("gw"))]})
+            os.sched_setaffinity(
+                0, {cores[int(worker["workerid"].removeprefix("gw")) % len(cores)]}
+            )
     gc.set_threshold(100_000, 20, 100)
+
+
+@pytest.fixture(autouse=True)
+def _room_for_compiled_code():
+    """Each kernel takes memory maps, and XLA crashes at Linux's limit of 65,530 for a process."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)

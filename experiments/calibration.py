@@ -41,6 +41,7 @@ def calibrate(name, num_trials, seed=0):
     """The ranks (trials, quantities) of one case. Its runs are short, so R-hat may complain."""
     rng = np.random.default_rng([seed, zlib.crc32(repr(name).encode())])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", ".*a normal approximation stands in")  # as asked
         return ranks(rng, *CASES[name](rng, num_trials))
 
 
