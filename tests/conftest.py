@@ -22,8 +22,9 @@ def dtype(request):
 
 @pytest.fixture
 def load(monkeypatch, pytestconfig):
-    """Imports a program from models/."""
-    monkeypatch.syspath_prepend(pytestconfig.rootpath / "models")
+    """Imports a program from models/ or experiments/."""
+    for folder in ("experiments", "models"):
+        monkeypatch.syspath_prepend(pytestconfig.rootpath / folder)
     return importlib.import_module
 
 

@@ -9,11 +9,16 @@ from jax import Array
 from msb_jax._core.stream import Stream
 
 
+def from_key(key: Array) -> np.random.Generator:
+    return np.random.default_rng([int(word) for word in Stream.of(key)])
+
+
 def host_generator(seed: Any) -> np.random.Generator:
     """From a JAX key, or from anything that NumPy takes."""
     if isinstance(seed, Array):
-        is_key = jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
-        seed = [int(word) for word in Stream.of(seed)] if is_key else seed.tolist()
+        if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+            return from_key(seed)
+        seed = seed.tolist()
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

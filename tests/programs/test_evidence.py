@@ -1,17 +1,9 @@
 """Short runs of the calibration, and the list of planted faults."""
 
-import importlib
-
 import numpy as np
 import pytest
 
 from tests.exact import LEVEL
-
-
-@pytest.fixture
-def experiment(monkeypatch, pytestconfig):
-    monkeypatch.syspath_prepend(pytestconfig.rootpath / "experiments")
-    return importlib.import_module
 
 
 @pytest.mark.slow
@@ -30,22 +22,22 @@ def experiment(monkeypatch, pytestconfig):
         ("GibbsNUTS", "labels", 100),
     ],
 )
-def test_calibration(experiment, method, model, num_trials):
-    calibration = experiment("calibration")
+def test_calibration(load, method, model, num_trials):
+    calibration = load("calibration")
     (name,) = (name for name in calibration.CASES if method in name[0] and model in name[1])
     assert calibration.p_value(calibration.calibrate(name, num_trials)) > LEVEL
 
 
 @pytest.mark.parametrize(("shift", "spread"), [(0, 1), (0.3, 1), (0, 0.75), (0, 1.4)])
-def test_the_calibration_fails_a_shifted_or_misscaled_posterior(experiment, shift, spread):
-    calibration, rng = experiment("calibration"), np.random.default_rng(0)
+def test_the_calibration_fails_a_shifted_or_misscaled_posterior(load, shift, spread):
+    calibration, rng = load("calibration"), np.random.default_rng(0)
     truths, draws = rng.normal(size=(400, 1)), rng.normal(shift, spread, (400, 12, 1))
     p_value = calibration.p_value(calibration.ranks(rng, truths, draws))
     assert (p_value > calibration.LEVEL) == ((shift, spread) == (0, 1))
 
 
-def test_each_planted_fault_still_has_its_place(experiment):
-    faults = experiment("planted_faults")
+def test_each_planted_fault_still_has_its_place(load):
+    faults = load("planted_faults")
     for fault in faults.FAULTS.values():
         assert fault["wrong"] in faults.planted(fault)
         assert (faults.ROOT / "tests" / fault["tests"]).exists()

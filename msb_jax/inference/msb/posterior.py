@@ -8,7 +8,7 @@ import numpy as np
 
 from msb_jax._core import checks, rates
 from msb_jax._core.checks import Numeric
-from msb_jax._core.stream import Stream
+from msb_jax._core.seeds import from_key
 from msb_jax.inference.msb import exact, limits
 from msb_jax.inference.msb.estimates import NUM_RUNS, Method, MSBPosterior
 from msb_jax.inference.msb.methods import choose
@@ -59,7 +59,7 @@ def msb_posterior(
     prior = Prior(_one_generator(generator))
     counts = limits.counts(counts, prior.num_states)
     aim = limits.aim(num_draws, tol, budget, prior.num_states)
-    rng = np.random.default_rng([int(word) for word in Stream.of(key)])
+    rng = from_key(key)
 
     posterior = solve(rng, prior, counts, aim, method)
     if posterior.shortfall:
